@@ -1,0 +1,167 @@
+//! What a change of leader costs under stock and under Regent, by the API server's audit log.
+//!
+//! `cargo bench --bench handover`. `docs/testing.md` gives the options and the method.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, unreachable_pub)]
+
+mod gap;
+#[path = "../../tests/e2e/harness/mod.rs"]
+mod harness;
+#[path = "../stock/options.rs"]
+mod options;
+mod pair;
+mod record;
+mod report;
+#[path = "../stock/rollout.rs"]
+mod rollout;
+mod short_lease;
+mod stale;
+
+use std::time::{Duration, Instant};
+
+use harness::Cluster;
+use pair::{Build, Pair, Setup, Timing};
+use report::{Samples, Table};
+
+const FENCE: &str = include_str!("../../manifests/fence.yaml");
+const SHORT: Timing = [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
+const PODS_PER_DEPLOYMENT: u32 = 20;
+/// Quick enough for several rounds, and slow enough that the signal finds most of the work undone.
+const SCALE_UP_RATE: &[&str] = &["--kube-api-qps=100", "--kube-api-burst=10"];
+
+struct Plan {
+    pods: u32,
+    scale: u32,
+    rounds: u32,
+    kill_rounds: u32,
+    stock_rounds: u32,
+    timing: Timing,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let defaults = [
+        ("--pods", 10_000),
+        ("--scale", 300),
+        ("--rounds", 5),
+        ("--kill-rounds", 2),
+        ("--stock-rounds", 1),
+        ("--lease-seconds", 15),
+    ];
+    let Some([pods, scale, rounds, kill_rounds, stock_rounds, lease]) = options::read(defaults) else {
+        return;
+    };
+    let timing = [15, 10, 2].map(|share| Duration::from_millis(u64::from(lease) * share * 1000 / 15));
+    let pods = pods.next_multiple_of(PODS_PER_DEPLOYMENT);
+    let plan = Plan { pods, scale, rounds, kill_rounds, stock_rounds, timing };
+
+    let (start, cluster) = (Instant::now(), Cluster::dedicated().await);
+    cluster.kubectl("kube-system").apply(FENCE).await;
+    let mut gaps =
+        Table::new(format!("Gaps, with Lease timings {timing:?}"), &["stock", "Regent"]).with_ratio();
+    let small_kill = plan.gaps(&cluster, "small cluster", &mut gaps).await;
+    plan.scale_ups(&cluster, &mut gaps).await;
+    let stale = plan.stale_writes(&cluster).await;
+    let leases = plan.leases(&cluster, small_kill).await;
+    let cluster = cluster.with_nodes(rollout::NODES).await;
+    plan.fill(&cluster).await;
+    plan.gaps(&cluster, &format!("{pods} pods"), &mut gaps).await;
+    println!("\n{gaps}\n{stale}\n{leases}");
+    println!(
+        "Several rounds are given as median (worst, rounds). The run took {} s.",
+        start.elapsed().as_secs()
+    );
+}
+
+impl Plan {
+    fn setup<'a>(&self, cluster: &'a Cluster, build: Build) -> Setup<'a> {
+        Setup { cluster, build, timing: self.timing, flags: &[] }
+    }
+
+    /// Returns Regent's times from SIGKILL.
+    async fn gaps(&self, cluster: &Cluster, size: &str, table: &mut Table) -> Samples {
+        let mut from_kill = Samples::default();
+        let stock = (Build::Stock, self.stock_rounds, self.stock_rounds);
+        for (build, rounds, kill_rounds) in [stock, (Build::Regent, self.rounds, self.kill_rounds)] {
+            eprintln!("{build:?}: SIGTERM and SIGKILL, {size}");
+            let mut pair = Pair::start(self.setup(cluster, build)).await;
+            let [mut terminated, mut expired, mut killed] = <[Samples; 3]>::default();
+            for _ in 0..rounds {
+                terminated.add(gap::after_sigterm(&mut pair).await);
+            }
+            for _ in 0..kill_rounds {
+                let gap = gap::after_sigkill(&mut pair).await;
+                expired.add(gap.from_expiry);
+                killed.add(gap.from_signal);
+            }
+            table.put(format!("SIGTERM to first pod, {size} (ms)"), terminated);
+            table.put(format!("Lease expiry to first pod, {size} (ms)"), expired);
+            from_kill = killed;
+        }
+        from_kill
+    }
+
+    async fn scale_ups(&self, cluster: &Cluster, table: &mut Table) {
+        for (build, rounds) in [(Build::Stock, self.stock_rounds), (Build::Regent, self.rounds)] {
+            eprintln!("{build:?}: SIGTERM during a scale-up");
+            let mut pair = Pair::start(Setup { flags: SCALE_UP_RATE, ..self.setup(cluster, build) }).await;
+            let [mut gaps, mut surplus, mut exits] = <[Samples; 3]>::default();
+            for _ in 0..rounds {
+                let outcome = gap::during_scale_up(&mut pair, self.scale).await;
+                gaps.add(outcome.gap);
+                surplus.add(outcome.surplus as f64);
+                exits.add(outcome.exit);
+            }
+            table.put(format!("SIGTERM to first pod, scaling to {} (ms)", self.scale), gaps);
+            table.put("  pods created twice", surplus);
+            table.put("  SIGTERM to exit (ms)", exits);
+        }
+    }
+
+    async fn stale_writes(&self, cluster: &Cluster) -> Table {
+        let title = format!("Stale writes during a scale-up to {}", self.scale);
+        let mut table = Table::new(title, &["stock", "Regent", "--fencing=off"]);
+        for build in [Build::Stock, Build::Regent, Build::Unfenced] {
+            for (fault, name) in [(stale::Fault::Freeze, "frozen"), (stale::Fault::Delay, "delayed")] {
+                eprintln!("{build:?}: a {name} leader");
+                let writes = stale::provoke(self.setup(cluster, build), fault, self.scale).await;
+                table.put(format!("{name} leader: committed"), Samples::one(writes.committed as f64));
+                table
+                    .put(format!("{name} leader: refused by the fence"), Samples::one(writes.refused as f64));
+            }
+        }
+        table
+    }
+
+    async fn leases(&self, cluster: &Cluster, usual_kill: Samples) -> Table {
+        let names = [self.timing, SHORT].map(|[lease, ..]| format!("{lease:?} Lease"));
+        let mut table =
+            Table::new(format!("Regent with the fence, against timings {SHORT:?}"), &names).with_ratio();
+        let mut known = Some(usual_kill);
+        for timing in [self.timing, SHORT] {
+            eprintln!("Regent: Lease timings {timing:?}");
+            let mut pair = Pair::start(Setup { timing, ..self.setup(cluster, Build::Regent) }).await;
+            let mut killed = known.take().unwrap_or_default();
+            while killed.rounds() < self.kill_rounds as usize {
+                killed.add(gap::after_sigkill(&mut pair).await.from_signal);
+            }
+            table.put("SIGKILL to first pod (ms)", killed);
+            table.put(
+                "Lease requests a second, two replicas",
+                Samples::one(short_lease::request_rate(&mut pair).await),
+            );
+            let stall = short_lease::longest_stall(&pair).await;
+            table.put(
+                format!("longest etcd stall survived, of {:?} (s)", short_lease::STALLS),
+                Samples::one(stall),
+            );
+        }
+        table
+    }
+
+    async fn fill(&self, cluster: &Cluster) {
+        eprintln!("creating {} pods", self.pods);
+        let manager = cluster.regent().flags(rollout::UNTHROTTLED).flag("--leader-elect=false").start().await;
+        rollout::roll_out(cluster, &manager, self.pods / PODS_PER_DEPLOYMENT, PODS_PER_DEPLOYMENT).await;
+    }
+}

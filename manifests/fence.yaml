@@ -1,0 +1,108 @@
+# Once installed, keep the policy. If the last one that takes a Lease is deleted, a new one protects
+# nothing until the API server restarts. To turn the fence off, delete the bindings instead.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+spec:
+  # With Fail here and Deny in the binding, a missing Lease would refuse every write in the cluster.
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["*/*"]
+  matchConditions:
+    - name: stamped-with-this-lease
+      expression: >-
+        has(request.userInfo.extra) && 'regent-lease' in request.userInfo.extra &&
+        request.userInfo.extra['regent-lease'] == ["kube-system/kube-controller-manager"]
+  validations:
+    # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
+    - expression: >-
+        (has(params.spec.holderIdentity) &&
+        params.spec.holderIdentity == request.userInfo.extra['regent-holder'][0]) ||
+        int(params.metadata.resourceVersion) < int(request.userInfo.extra['regent-term'][0])
+      reason: Forbidden
+      message: "the term of this write is over: the Lease has been released or has passed to another holder"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+spec:
+  policyName: "regent-fence.kube-system.kube-controller-manager"
+  validationActions: [Deny]
+  paramRef:
+    namespace: "kube-system"
+    name: "kube-controller-manager"
+    parameterNotFoundAction: Allow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+rules:
+  - verbs: [impersonate]
+    apiGroups: ["authentication.k8s.io"]
+    resources: [userextras/regent-lease]
+    resourceNames:
+      - "kube-system/kube-controller-manager"
+  - verbs: [impersonate]
+    apiGroups: ["authentication.k8s.io"]
+    resources: [userextras/regent-holder]
+  - verbs: [impersonate]
+    apiGroups: ["authentication.k8s.io"]
+    resources: [userextras/regent-term]
+  - verbs: [impersonate]
+    apiGroups: [""]
+    resources: [users]
+    resourceNames:
+      - "system:kube-controller-manager"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "regent-fence.kube-system.kube-controller-manager"
+subjects:
+  - kind: User
+    name: "system:kube-controller-manager"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+  namespace: "kube-system"
+rules:
+  - verbs: [impersonate]
+    apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames:
+      - "deployment-controller"
+      - "generic-garbage-collector"
+      - "namespace-controller"
+      - "replicaset-controller"
+      - "replication-controller"
+      - "root-ca-cert-publisher"
+      - "service-account-controller"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "regent-fence.kube-system.kube-controller-manager"
+  namespace: "kube-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "regent-fence.kube-system.kube-controller-manager"
+subjects:
+  - kind: User
+    name: "system:kube-controller-manager"

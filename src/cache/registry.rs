@@ -1,0 +1,98 @@
+//! All the caches of one manager.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prometheus::{Registry, register_int_counter_vec_with_registry, register_int_gauge_vec_with_registry};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::informer::Feed;
+use super::{AnyCache, Cache, Source, Term, View};
+use crate::client::journal::{Effect, Entry, Ledger};
+use crate::client::{Client, Resource};
+use crate::lifecycle::Scope;
+
+#[derive(Clone)]
+pub(crate) struct Caches {
+    feed: Feed,
+    declared: Arc<Mutex<Vec<Arc<dyn AnyCache>>>>,
+}
+
+impl Caches {
+    pub(crate) fn new(client: Client, registry: &Registry) -> prometheus::Result<Self> {
+        let undecodable = register_int_counter_vec_with_registry!(
+            "regent_cache_undecodable_objects_total",
+            "Objects left out of a cache because they could not be decoded.",
+            &["resource"],
+            registry
+        )?;
+        let failing = register_int_gauge_vec_with_registry!(
+            "regent_cache_failing",
+            "1 for each resource that cannot be listed or watched.",
+            &["resource"],
+            registry
+        )?;
+        Ok(Self { feed: Feed { client, undecodable, failing }, declared: Arc::default() })
+    }
+
+    /// The one cache of `source` with this view. Declare it before the manager runs.
+    pub(crate) fn declare<V: View>(&self, source: impl Into<Source>) -> Arc<Cache<V>> {
+        let source = source.into();
+        let mut declared = self.declared.lock();
+        let mut same_source = declared.iter().filter(|cache| *cache.source() == source);
+        let known =
+            same_source.find_map(|cache| (cache.clone() as Arc<dyn Any + Send + Sync>).downcast().ok());
+        known.unwrap_or_else(|| {
+            let cache = Cache::new(source);
+            declared.push(cache.clone());
+            cache
+        })
+    }
+
+    pub(crate) fn declared(&self) -> Vec<Arc<dyn AnyCache>> {
+        self.declared.lock().clone()
+    }
+
+    /// A declared cache of every object of `resource`, at any version and with any view.
+    pub(crate) fn covering(&self, resource: &Resource) -> Option<Arc<dyn AnyCache>> {
+        let covers = |source: &Source| {
+            source.is_everything()
+                && source.resource.group == resource.group
+                && source.resource.plural == resource.plural
+        };
+        self.declared.lock().iter().find(|cache| covers(cache.source())).cloned()
+    }
+
+    /// Tells the declared caches of every write, whoever in this process made it.
+    pub(crate) fn ledger(&self) -> Ledger {
+        let caches = self.declared();
+        Arc::new(move |write: &Entry, answer: &[u8]| {
+            let concerned = caches.iter().filter(|cache| write.is_about(&cache.source().resource));
+            concerned.filter_map(|cache| tell(&**cache, write, answer)).collect()
+        })
+    }
+
+    /// Keeps `cache` current until `scope` stops or the returned token is cancelled.
+    pub(crate) fn inform(&self, cache: Arc<dyn AnyCache>, scope: &Scope) -> CancellationToken {
+        let stop = scope.token().child_token();
+        let name = format!("informer of {}", cache.source().resource);
+        let informer = stop.clone().run_until_cancelled_owned(cache.inform(self.feed.clone()));
+        scope.spawn(name, async { informer.await.unwrap_or_default() });
+        stop
+    }
+}
+
+/// Returns the cache's name and the object's UID if the cache's selector leaves the object out.
+fn tell(cache: &dyn AnyCache, write: &Entry, answer: &[u8]) -> Option<(String, String)> {
+    let is_in_doubt = !cache.source().is_everything() && matches!(write.effect, Effect::Stored(_));
+    let object = is_in_doubt.then(|| serde_json::from_slice::<Value>(answer).unwrap_or_default());
+    let left_out = object.as_ref().filter(|object| !cache.source().selects(object));
+    let uid = left_out.map(|object| object["metadata"]["uid"].as_str().unwrap_or_default());
+    // An object that leaves the cache does so with this version.
+    if uid.is_none_or(|uid| !cache.find_meta(Term::Uid(uid)).is_empty()) {
+        cache.expect(&write.effect);
+    }
+    uid.map(|uid| (cache.source().to_string(), uid.into()))
+}

@@ -1,0 +1,107 @@
+//! What the flags add up to.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::flags::{Flag, UsageError};
+use super::log;
+use crate::controllers::{Selection, Settings};
+use crate::election::{Election, Fencing, TimingError};
+use crate::serve::{self, KeyPairFiles, LabelRule};
+
+/// Every flag writes its field, from its default if need be, so `Default` is only a blank form.
+#[derive(Default)]
+pub(super) struct Config {
+    pub(super) kubeconfig: Option<PathBuf>,
+    pub(super) master: Option<String>,
+    pub(super) qps: Option<f64>,
+    pub(super) burst: u32,
+    pub(super) service_account_credentials: bool,
+    pub(super) lease: LeaseFlags,
+    pub(super) shutdown_timeout: Duration,
+    pub(super) controllers: Vec<String>,
+    pub(super) allow_missing_controllers: bool,
+    pub(super) settings: Settings,
+    pub(super) serving: serve::Options,
+    pub(super) tls_certificate: Option<PathBuf>,
+    pub(super) tls_key: Option<PathBuf>,
+    pub(super) manifest_label_rules: Vec<LabelRule>,
+    pub(super) authentication_kubeconfig: Option<PathBuf>,
+    pub(super) authorization_kubeconfig: Option<PathBuf>,
+    pub(super) verbosity: u32,
+    pub(super) log_format: log::Format,
+    /// The flags that were given and change nothing.
+    pub(super) without_effect: Vec<&'static Flag>,
+}
+
+#[derive(Default)]
+pub(super) struct LeaseFlags {
+    pub(super) elect: bool,
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) duration: Duration,
+    pub(super) renew_deadline: Duration,
+    pub(super) retry_period: Duration,
+    pub(super) fencing: Fencing,
+}
+
+impl Config {
+    /// Settles what depends on more than one flag.
+    pub(super) fn complete(mut self) -> Result<Self, UsageError> {
+        self.serving.tls.certificate = match (self.tls_certificate.take(), self.tls_key.take()) {
+            (Some(certificate), Some(key)) => Some(KeyPairFiles { certificate, key }),
+            (None, None) => None,
+            (Some(_), None) => {
+                return Err(UsageError::flag("tls-cert-file", "also set --tls-private-key-file"));
+            }
+            (None, Some(_)) => {
+                return Err(UsageError::flag("tls-private-key-file", "also set --tls-cert-file"));
+            }
+        };
+        if self.serving.metrics.labels.is_empty() {
+            self.serving.metrics.labels = std::mem::take(&mut self.manifest_label_rules);
+        }
+        self.election()?;
+        self.selection()?;
+        Ok(self)
+    }
+
+    pub(super) fn election(&self) -> Result<Option<Election>, UsageError> {
+        let lease = &self.lease;
+        if !lease.elect && lease.fencing == Fencing::Required {
+            return Err(UsageError::flag(
+                "fencing",
+                "there is no fence without a Lease; use auto, or set --leader-elect",
+            ));
+        }
+        if !lease.elect {
+            return Ok(None);
+        }
+        let election = Election::new(&lease.namespace, &lease.name).fencing(lease.fencing);
+        let election = election.timing(lease.duration, lease.renew_deadline, lease.retry_period);
+        election.validate().map(|()| Some(election)).map_err(|error| {
+            let flag = match error {
+                TimingError::RetryPeriod => "leader-elect-retry-period",
+                TimingError::RenewDeadline => "leader-elect-renew-deadline",
+                TimingError::LeaseDuration => "leader-elect-lease-duration",
+            };
+            UsageError::flag(flag, error)
+        })
+    }
+
+    pub(super) fn selection(&self) -> Result<Selection, UsageError> {
+        let selection = Selection::resolve(&self.controllers).map_err(|error| {
+            UsageError::flag("controllers", format!("{error}; use kube-controller-manager's names"))
+        })?;
+        let missing = selection.missing();
+        if missing.is_empty() || self.allow_missing_controllers {
+            return Ok(selection);
+        }
+        let problem = format!(
+            "Regent lacks {}, and nobody would run them while it leads; \
+             turn each off with -NAME, or set --allow-missing-controllers",
+            missing.join(", ")
+        );
+        Err(UsageError::flag("controllers", problem))
+    }
+}

@@ -1,0 +1,73 @@
+//! `regent fence manifest`.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use super::flags::{UsageError, is_object_name};
+use super::subcommand;
+use crate::controllers::service_accounts;
+use crate::lifecycle::Exit;
+use crate::{Election, FenceManifest};
+
+/// The one identity that Kubernetes lets act as the controllers' accounts.
+const STOCK_USER: &str = "system:kube-controller-manager";
+
+pub(super) fn run(arguments: &[OsString]) -> Exit {
+    subcommand::run(command(), arguments, |matches| {
+        Ok(manifest(matches.subcommand_matches("manifest").unwrap_or(matches))?.to_string())
+    })
+}
+
+fn command() -> Command {
+    let option = |name: &'static str, value: &'static str, help: &'static str| {
+        Arg::new(name).long(name).value_name(value).help(help)
+    };
+    let manifest = Command::new("manifest").about("Print the objects that install the fence, for `kubectl apply -f -`.").args([
+        option("lease", "NAMESPACE/NAME", "the Lease that the replicas compete for").default_value("kube-system/kube-controller-manager"),
+        option("user", "NAME", "their identity, as `kubectl auth whoami` shows it").default_value(STOCK_USER),
+        option("group", "NAME", "each group that it is in, apart from those that Kubernetes adds").action(ArgAction::Append),
+        option(
+            "use-service-account-credentials",
+            "BOOL",
+            "let it act as the controllers' ServiceAccounts; only for an identity that may create their tokens \
+             [default: true for system:kube-controller-manager]",
+        )
+        .value_parser(clap::value_parser!(bool))
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true"),
+    ]);
+    Command::new("regent fence")
+        .about("The admission policy that refuses a deposed leader's writes.")
+        .subcommand(manifest)
+        .subcommand_required(true)
+}
+
+fn manifest(matches: &ArgMatches) -> Result<FenceManifest, UsageError> {
+    let [lease, user] =
+        ["lease", "user"].map(|name| matches.get_one::<String>(name).map_or("", String::as_str));
+    let lease =
+        lease.split_once('/').filter(|(namespace, name)| is_object_name(namespace) && is_object_name(name));
+    let (namespace, name) =
+        lease.ok_or(UsageError::flag("lease", "use NAMESPACE/NAME, such as kube-system/regent"))?;
+    if user.is_empty() {
+        return Err(UsageError::flag("user", "name the user that the replicas authenticate as"));
+    }
+    let has_accounts =
+        matches.get_one("use-service-account-credentials").copied().unwrap_or(user == STOCK_USER);
+    Ok(FenceManifest::new(&Election::new(namespace, name), user)
+        .groups(matches.get_many::<String>("group").into_iter().flatten())
+        .service_accounts(if has_accounts { service_accounts() } else { Vec::new() }))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_shipped_manifest_is_the_default_one() {
+        let matches = super::command().get_matches_from(["fence", "manifest"]);
+        let printed = super::manifest(matches.subcommand_matches("manifest").unwrap()).unwrap().to_string();
+        let shipped = include_str!("../../manifests/fence.yaml");
+        assert!(printed == shipped, "run `cargo run -- fence manifest > manifests/fence.yaml`");
+    }
+}

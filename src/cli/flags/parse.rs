@@ -1,0 +1,170 @@
+//! From arguments to a configuration.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use super::{Effect, Flag, Given, Kind, SECTIONS, UsageError, all};
+use crate::cli::config::Config;
+
+pub(in crate::cli) enum Request {
+    Help,
+    Version,
+    Run(Box<Config>),
+}
+
+pub(in crate::cli) fn help() -> String {
+    command().render_help().to_string()
+}
+
+pub(in crate::cli) fn parse(arguments: Vec<OsString>) -> Result<Request, UsageError> {
+    let matches = command().try_get_matches_from(normalize(arguments)?).map_err(|error| explain(&error))?;
+    if Given(&values(&matches, "help")).bool() == Ok(true) {
+        return Ok(Request::Help);
+    }
+    match Given(&values(&matches, "version")) {
+        version if version.text() == "raw" || version.bool() == Ok(true) => return Ok(Request::Version),
+        version if version.0.is_empty() || version.bool() == Ok(false) => {}
+        _ => {
+            return Err(UsageError::flag(
+                "version",
+                "the reported version cannot be set; leave the flag out",
+            ));
+        }
+    }
+    let mut config = Config::default();
+    for flag in all() {
+        flag.read(values(&matches, flag.name), &mut config)
+            .map_err(|fix| UsageError::flag(flag.name, fix))?;
+    }
+    Ok(Request::Run(Box::new(config.complete()?)))
+}
+
+/// What a controller manager, ours or stock, is told to run, and under which Lease.
+pub(in crate::cli) struct Duties {
+    pub(in crate::cli) lease: Option<(String, String)>,
+    pub(in crate::cli) controllers: Vec<String>,
+}
+
+/// Reads only the flags that decide that, so it takes those that only stock would honour.
+pub(in crate::cli) fn duties(arguments: Vec<String>) -> Option<Duties> {
+    const DECIDING: [&str; 4] =
+        ["controllers", "leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace"];
+    let mut arguments = normalize(arguments.into_iter().map(OsString::from).collect()).ok()?;
+    // Another release of stock has flags that we do not know.
+    arguments.retain(|argument| {
+        let name = argument.strip_prefix("--").and_then(|flag| flag.split('=').next());
+        name.is_none_or(|name| all().any(|flag| flag.name == name))
+    });
+    let matches = command().try_get_matches_from(arguments).ok()?;
+    let mut config = Config::default();
+    for flag in all().filter(|flag| DECIDING.contains(&flag.name)) {
+        flag.read(values(&matches, flag.name), &mut config).ok()?;
+    }
+    let lease = config.lease.elect.then_some((config.lease.namespace, config.lease.name));
+    Some(Duties { lease, controllers: config.controllers })
+}
+
+impl Flag {
+    fn read(&'static self, mut values: Vec<String>, config: &mut Config) -> Result<(), String> {
+        let is_given = !values.is_empty();
+        if !is_given {
+            if self.default.is_empty() {
+                return Ok(());
+            }
+            values.push(self.default.into());
+        }
+        let given = Given(&values);
+        given.validate(self.kind)?;
+        let is_on = if self.kind == Kind::Bool { given.bool()? } else { !given.text().is_empty() };
+        // A burst means nothing without a rate, whose row comes first.
+        let idle = self.name == "kube-api-burst" && config.qps.is_none() && is_given;
+        match self.effect {
+            Effect::Refused if is_on => return Err(self.about.into()),
+            Effect::Honoured if !idle => {}
+            _ => config.without_effect.push(self),
+        }
+        (self.apply)(config, given)
+    }
+
+    fn argument(&self) -> Arg {
+        let help = match (self.effect, self.default) {
+            (Effect::Honoured, "") => self.about.to_owned(),
+            (Effect::Honoured, default) => format!("{} [default: {default}]", self.about),
+            (Effect::None, _) => format!("no effect: {}", self.about),
+            (Effect::Refused, _) => format!("refused: {}", self.about),
+        };
+        argument(self.name, self.kind).help(help).short((self.name == "v").then_some('v'))
+    }
+}
+
+fn argument(name: &'static str, kind: Kind) -> Arg {
+    let argument =
+        Arg::new(name).long(name).action(ArgAction::Append).value_name(format!("{kind:?}").to_lowercase());
+    match kind {
+        Kind::Bool => argument.num_args(0..=1).require_equals(true).default_missing_value("true"),
+        _ => argument.allow_hyphen_values(true),
+    }
+}
+
+fn command() -> Command {
+    let sections = SECTIONS
+        .iter()
+        .flat_map(|(title, flags)| flags.iter().map(|flag| flag.argument().help_heading(*title)));
+    Command::new("regent")
+        .about("A Kubernetes controller manager that takes kube-controller-manager's flags.")
+        .override_usage(
+            "regent [flags]\n       regent dev\n       regent host\n       regent status\n       regent fence manifest",
+        )
+        .no_binary_name(true)
+        .disable_help_flag(true)
+        .max_term_width(110)
+        .arg(argument("help", Kind::Bool).short('h').help("print this help"))
+        .arg(argument("version", Kind::Bool).help("print the version"))
+        .args(sections)
+}
+
+fn values(matches: &ArgMatches, name: &str) -> Vec<String> {
+    matches.get_many::<String>(name).into_iter().flatten().cloned().collect()
+}
+
+/// Spells names with hyphens, and drops the empty arguments that templates leave behind.
+fn normalize(arguments: Vec<OsString>) -> Result<Vec<String>, UsageError> {
+    let mut normal = Vec::new();
+    let mut is_value = false;
+    for argument in arguments {
+        let mut argument = argument
+            .into_string()
+            .map_err(|argument| UsageError::Syntax(format!("the argument {argument:?} is not UTF-8")))?;
+        if !std::mem::take(&mut is_value) {
+            if argument.is_empty() {
+                continue;
+            }
+            if argument.starts_with("--") {
+                let end = argument.find('=').unwrap_or(argument.len());
+                argument.replace_range(..end, &argument[..end].replace('_', "-"));
+            }
+            let name = argument.strip_prefix("--");
+            is_value =
+                argument == "-v" || all().any(|flag| Some(flag.name) == name && flag.kind != Kind::Bool);
+        }
+        normal.push(argument);
+    }
+    Ok(normal)
+}
+
+fn explain(error: &clap::Error) -> UsageError {
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    let argument = context(ContextKind::InvalidArg).unwrap_or_default();
+    UsageError::Syntax(match (error.kind(), context(ContextKind::SuggestedArg)) {
+        (ErrorKind::UnknownArgument, Some(similar)) => {
+            format!("unknown flag {argument}; did you mean {similar}?")
+        }
+        (ErrorKind::UnknownArgument, None) if argument.starts_with('-') => format!("unknown flag {argument}"),
+        (ErrorKind::UnknownArgument, None) => {
+            format!("unexpected argument {argument:?}; a boolean flag takes its value as --flag=false")
+        }
+        _ => format!("{argument} needs a value"),
+    })
+}

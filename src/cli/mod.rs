@@ -1,0 +1,68 @@
+//! The `regent` command line. It is public only for the binary's sake, and no part of the library's API.
+
+mod config;
+mod configz;
+#[cfg(target_os = "linux")]
+mod dev;
+mod fence;
+mod flags;
+mod host;
+mod kubeconfig;
+mod log;
+mod process_metrics;
+mod run;
+mod status;
+mod subcommand;
+mod table;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use self::flags::Request;
+use crate::lifecycle::Exit;
+
+/// The release of kube-controller-manager whose flags and behaviour we have.
+const KUBERNETES: (&str, &str) = ("1", "34");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs the program with the process's arguments, and returns its exit code.
+#[must_use]
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    match arguments.split_first() {
+        #[cfg(target_os = "linux")]
+        Some((first, rest)) if first == "dev" => dev::run(rest),
+        #[cfg(not(target_os = "linux"))]
+        Some((first, _)) if first == "dev" => complain(&"regent dev needs Linux", Exit::Usage),
+        Some((first, rest)) if first == "fence" => fence::run(rest),
+        Some((first, rest)) if first == "host" => host::run(rest),
+        Some((first, rest)) if first == "status" => status::run(rest),
+        _ => manage(arguments),
+    }
+    .into()
+}
+
+/// `regent [flags]`, without a subcommand.
+fn manage(arguments: Vec<OsString>) -> Exit {
+    let (major, minor) = KUBERNETES;
+    match flags::parse(arguments) {
+        Ok(Request::Help) => print(&flags::help()),
+        Ok(Request::Version) => print(&format!("Regent v{VERSION} for Kubernetes v{major}.{minor}\n")),
+        Ok(Request::Run(config)) => run::run(*config),
+        Err(error) => complain(&error, Exit::Usage),
+    }
+}
+
+fn complain(problem: &impl std::fmt::Display, exit: Exit) -> Exit {
+    // Not `eprintln!`, which panics when nobody listens.
+    let _ = writeln!(io::stderr(), "error: {}", log::one_line(&problem.to_string()));
+    exit
+}
+
+fn print(text: &str) -> Exit {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Exit::Failure,
+        _ => Exit::Clean,
+    }
+}

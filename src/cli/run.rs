@@ -1,0 +1,108 @@
+//! Turns a configuration into a running manager.
+
+use std::io;
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use super::config::Config;
+use super::flags::UsageError;
+use super::log::Log;
+use super::{VERSION, configz, kubeconfig, process_metrics};
+use crate::Manager;
+use crate::controllers::{self, Selection, SetupError};
+use crate::lifecycle::{self, Exit, Notifier};
+
+/// Reconciles mostly wait for the API server, so more threads would only cost memory.
+const MAX_WORKER_THREADS: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    #[error(transparent)]
+    Manager(#[from] crate::Error),
+    #[error("cannot register metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    #[error("cannot start threads: {0}; raise the limits on tasks and open files")]
+    Threads(#[from] io::Error),
+}
+
+impl Failure {
+    fn exit(&self) -> Exit {
+        match self {
+            Self::Manager(error) => error.exit(),
+            Self::Setup(SetupError::Metrics(_)) | Self::Metrics(_) | Self::Threads(_) => Exit::Failure,
+            Self::Usage(_) | Self::Setup(_) => Exit::Usage,
+        }
+    }
+}
+
+pub(super) fn run(config: Config) -> Exit {
+    let log = match Log::install(config.log_format, config.verbosity, io::stderr()) {
+        Ok(log) => log,
+        Err(error) => {
+            let _ = io::Write::write_all(&mut io::stderr(), format!("{}\n", Failure::from(error)).as_bytes());
+            return Exit::Failure;
+        }
+    };
+    let exit = on_runtime(config, &log).map_or_else(
+        |failure| {
+            tracing::error!("{failure}");
+            failure.exit()
+        },
+        |()| Exit::Clean,
+    );
+    log.flush();
+    exit
+}
+
+fn on_runtime(config: Config, log: &Log) -> Result<(), Failure> {
+    // Each watched kind has a connection of its own, and systemd's soft limit is only 1,024 files.
+    lifecycle::os::raise_file_limit();
+    let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_WORKER_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let outcome = runtime.block_on(async { Ok(build(config, log).await?.run().await?) });
+    // Dropping it would wait for blocking work, such as a name lookup that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
+    let selection = config.selection()?;
+    let mut manager = Manager::new(kubeconfig::main(&config).await?)?;
+    let flusher = log.clone();
+    manager
+        .election(config.election()?)
+        .service_account_credentials(config.service_account_credentials)
+        .shutdown_timeout(config.shutdown_timeout)
+        .notify(Notifier::from_environment())
+        .flush_log_with(move || flusher.flush());
+    if let (Some(qps), Some(burst)) = (config.qps, NonZeroU32::new(config.burst)) {
+        manager.rate_limit(qps, burst);
+    }
+    if config.serving.port != 0 {
+        manager.serve_as_stock(
+            config.serving.clone(),
+            kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig).await?,
+            kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig).await?,
+            configz::document(&config),
+        )?;
+    }
+    process_metrics::register(manager.registry())?;
+    log.register(manager.registry())?;
+    controllers::install(&mut manager, &selection, &config.settings)?;
+    announce(&config, &selection);
+    Ok(manager)
+}
+
+fn announce(config: &Config, selection: &Selection) {
+    tracing::info!(version = VERSION, controllers = selection.present().join(","), "starting Regent");
+    for flag in &config.without_effect {
+        tracing::info!("--{} has no effect: {}", flag.name, flag.about);
+    }
+    let missing = selection.missing();
+    if !missing.is_empty() {
+        tracing::warn!("nobody runs these controllers while Regent leads: {}", missing.join(", "));
+    }
+}

@@ -1,0 +1,53 @@
+//! Subcommands that print one answer and end.
+
+use std::ffi::OsString;
+
+use clap::{ArgMatches, Command};
+
+use super::flags::UsageError;
+use super::{complain, print};
+use crate::lifecycle::Exit;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    /// What was asked for is at fault, but no one flag.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+pub(super) fn run(
+    command: Command,
+    arguments: &[OsString],
+    answer: impl FnOnce(&ArgMatches) -> Result<String, Failure>,
+) -> Exit {
+    parse(command, arguments).map_or_else(|exit| exit, |matches| conclude(answer(&matches)))
+}
+
+/// The error is for when help or a complaint has been printed instead.
+pub(super) fn parse(command: Command, arguments: &[OsString]) -> Result<ArgMatches, Exit> {
+    let name = command.get_name().to_owned();
+    let command = command.no_binary_name(true).bin_name(&name).args_override_self(true);
+    command.try_get_matches_from(arguments).map_err(|error| {
+        let text = error.to_string();
+        if !error.use_stderr() {
+            return print(&text);
+        }
+        let problem: Vec<_> = text.lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
+        complain(
+            &format!("{}; see `{name} --help`", problem.join(" ").trim_start_matches("error: ")),
+            Exit::Usage,
+        )
+    })
+}
+
+pub(super) fn conclude(answer: Result<String, Failure>) -> Exit {
+    match answer {
+        Ok(text) => print(&text),
+        Err(failure @ (Failure::Usage(_) | Failure::Refused(_))) => complain(&failure, Exit::Usage),
+        Err(failure @ Failure::Other(_)) => complain(&failure, Exit::Failure),
+    }
+}

@@ -1,0 +1,30 @@
+//! A [`Client`] as an ordinary `kube::Client`.
+
+use http::{Request, Response};
+use http_body_util::{Either, Full};
+use tower::BoxError;
+
+use super::Client;
+
+impl Client {
+    /// kube's own stack is left out: it retries beneath any layer that we could add.
+    ///
+    /// Must be called inside a tokio runtime, on which kube starts the task that hands requests over.
+    pub(crate) fn to_kube(&self, default_namespace: &str) -> kube::Client {
+        let client = self.clone();
+        // kube polls this future on the caller's task, so writes land in the caller's journal.
+        let service = tower::service_fn(move |request: Request<kube::client::Body>| {
+            let client = client.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect_bytes().await?);
+                Ok::<Response<_>, BoxError>(if request.method().is_safe() {
+                    client.send(&request).await?.map(Either::Left)
+                } else {
+                    client.fetch(request).await?.map(|body| Either::Right(Full::new(body)))
+                })
+            }
+        });
+        kube::Client::new(service, default_namespace)
+    }
+}

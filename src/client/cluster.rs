@@ -1,0 +1,109 @@
+//! Makes the clients of one API server, each with its identity and budget.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use prometheus::Registry;
+use tokio_util::sync::CancellationToken;
+
+use super::budget::Budget;
+use super::credentials::{ConfigError, Credentials};
+use super::dial::Dialer;
+use super::journal::Ledger;
+use super::metrics::Metrics;
+use super::pool::Pool;
+use super::send::{Identity, Parts, Route};
+use super::service_account::ServiceAccount;
+use super::write::Leadership;
+use super::{Client, Gate, Rate};
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    credentials: Arc<Credentials>,
+    own: Arc<Pool>,
+    /// Connections without the client certificate, which the server would prefer to a bearer token.
+    anonymous: Arc<Pool>,
+    metrics: Metrics,
+    pub(crate) default_namespace: String,
+    /// The certificates by which the server is trusted, in DER.
+    pub(crate) authorities: Vec<Vec<u8>>,
+}
+
+/// What a client for leader-only work is made from.
+pub(crate) struct Writer<'a> {
+    pub(crate) name: &'a str,
+    /// The account in `kube-system` to act as, instead of the manager's own identity.
+    pub(crate) service_account: Option<&'a str>,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) gate: &'a Gate,
+    pub(crate) ledger: Ledger,
+    pub(crate) draining: &'a CancellationToken,
+}
+
+impl Cluster {
+    pub(crate) fn new(config: &kube::Config, registry: &Registry) -> Result<Self, ConfigError> {
+        let metrics = Metrics::new(registry).map_err(|error| ConfigError::Invalid(error.to_string()))?;
+        Self::with_metrics(config, metrics)
+    }
+
+    /// Another server or identity, counted in the same metrics.
+    pub(crate) fn sibling(&self, config: &kube::Config) -> Result<Self, ConfigError> {
+        Self::with_metrics(config, self.metrics.clone())
+    }
+
+    fn with_metrics(config: &kube::Config, metrics: Metrics) -> Result<Self, ConfigError> {
+        let mut anonymous = config.clone();
+        anonymous.auth_info = Default::default();
+        Ok(Self {
+            credentials: Arc::new(Credentials::new(config)?),
+            own: Pool::new(Arc::new(Dialer::new(config)?)),
+            anonymous: Pool::new(Arc::new(Dialer::new(&anonymous)?)),
+            metrics,
+            default_namespace: config.default_namespace.clone(),
+            authorities: config.root_cert.clone().unwrap_or_default(),
+        })
+    }
+
+    /// A client for work that every replica does. It shares neither connections nor budget with any other,
+    /// so no load elsewhere in the process can hold it up.
+    pub(crate) fn ungated(&self, name: &str) -> Client {
+        let budget = Budget::new(None, CancellationToken::new());
+        self.client(
+            name,
+            Route { pool: Pool::new(self.own.dialer.clone()), ..self.own_route() },
+            budget,
+            None,
+        )
+    }
+
+    /// A client whose writes are sent only while the gate is open.
+    pub(crate) fn gated(&self, writer: Writer<'_>) -> Client {
+        let gated = |route, rate| {
+            let leadership = Leadership {
+                gate: writer.gate.clone(),
+                ledger: writer.ledger.clone(),
+                manager: self.own_route(),
+            };
+            self.client(writer.name, route, Budget::new(rate, writer.draining.clone()), Some(leadership))
+        };
+        let route = writer.service_account.map_or_else(
+            || self.own_route(),
+            |name| {
+                let account = ServiceAccount::new(name, gated(self.own_route(), None));
+                Route { pool: self.anonymous.clone(), identity: Identity::ServiceAccount(account) }
+            },
+        );
+        gated(route, writer.rate)
+    }
+
+    fn own_route(&self) -> Route {
+        Route { pool: self.own.clone(), identity: Identity::Own(self.credentials.clone()) }
+    }
+
+    fn client(&self, name: &str, route: Route, budget: Budget, leadership: Option<Leadership>) -> Client {
+        const PRODUCT: &str = concat!("regent/", env!("CARGO_PKG_VERSION"));
+        let user_agent =
+            HeaderValue::try_from(format!("{PRODUCT} {name}")).unwrap_or(HeaderValue::from_static(PRODUCT));
+        Client(Arc::new(Parts { route, user_agent, budget, leadership, metrics: self.metrics.clone() }))
+    }
+}

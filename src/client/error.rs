@@ -1,0 +1,116 @@
+//! Why a request failed, told apart by what the caller may assume about its effect.
+
+use std::error::Error as StdError;
+
+use http::StatusCode;
+use kube::core::Status;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// The server answered, and said no.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// The request never left.
+    #[error("{0}")]
+    NotSent(String),
+    /// The request left and no whole answer came back. A write may still commit.
+    #[error("no answer from the API server: {0}")]
+    Unanswered(String),
+    /// Only the position is given, because the text around it may be a Secret's.
+    #[error("cannot decode the API server's answer at line {line}, column {column}")]
+    Undecodable { line: usize, column: usize },
+    #[error("this replica does not hold the Lease, so the write was not sent")]
+    GateClosed,
+    #[error("the manager is stopping, so the request was given up")]
+    Stopping,
+}
+
+impl Error {
+    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        status.code = code.as_u16();
+        if status.message.is_empty() {
+            status.message = format!("the API server answered {code}");
+        }
+        Self::Refused(Box::new(status))
+    }
+
+    pub(super) fn unanswered(error: impl StdError) -> Self {
+        Self::Unanswered(chain(&error))
+    }
+
+    pub(crate) fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_code(&self, code: StatusCode) -> bool {
+        self.status().is_some_and(|status| status.code == code.as_u16())
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.has_code(StatusCode::NOT_FOUND)
+    }
+
+    /// The server says that this very object does not exist. A bare 404 may also come from a proxy, a webhook,
+    /// or a path that is not served.
+    pub(crate) fn is_missing_object(&self) -> bool {
+        self.is_not_found() && self.names_an_object()
+    }
+
+    /// The object of that name is not the one with `uid`.
+    pub(super) fn is_other_object_than(&self, uid: &str) -> bool {
+        self.is_conflict() && self.names_an_object() && self.to_string().contains(uid)
+    }
+
+    fn names_an_object(&self) -> bool {
+        self.status()
+            .and_then(|status| status.details.as_ref())
+            .is_some_and(|details| !details.name.is_empty())
+    }
+
+    pub(crate) fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
+    /// A precondition failed: the object has changed since we saw it.
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.has_code(StatusCode::CONFLICT) && !self.is_already_exists()
+    }
+
+    /// A create was refused because its Namespace is being deleted.
+    pub(crate) fn is_namespace_terminating(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        details
+            .is_some_and(|details| details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
+    }
+
+    /// Whether a write that failed this way may have committed, or may yet.
+    pub(crate) fn outcome_is_unknown(&self) -> bool {
+        match self {
+            Self::Refused(status) => status.code >= 500,
+            Self::Unanswered(_) | Self::Undecodable { .. } => true,
+            Self::NotSent(_) | Self::GateClosed | Self::Stopping => false,
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Undecodable { line: error.line(), column: error.column() }
+    }
+}
+
+impl From<http::Error> for Error {
+    fn from(error: http::Error) -> Self {
+        Self::NotSent(format!("cannot build the request: {error}"))
+    }
+}
+
+/// An error with its sources, which is where I/O errors keep their cause.
+pub(super) fn chain(error: &dyn StdError) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

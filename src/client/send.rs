@@ -1,0 +1,203 @@
+//! One request, from the budget to the answer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+
+use super::budget::Budget;
+use super::credentials::Credentials;
+use super::metrics::Metrics;
+use super::pool::{Body, Pool};
+use super::service_account::ServiceAccount;
+use super::write::Leadership;
+use super::{Error, Path};
+
+/// Just over the API server's own limit, so that its verdict usually arrives first.
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const MAX_ANSWER_BYTES: usize = 256 << 20;
+const MAX_THROTTLED_RETRIES: usize = 10;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// One identity, with one budget.
+#[derive(Clone)]
+pub(crate) struct Client(pub(super) Arc<Parts>);
+
+pub(super) struct Parts {
+    pub(super) route: Route,
+    pub(super) user_agent: HeaderValue,
+    pub(super) budget: Budget,
+    /// `None` for work that every replica does: the Lease itself, watches and access reviews.
+    pub(super) leadership: Option<Leadership>,
+    pub(super) metrics: Metrics,
+}
+
+/// An identity, and connections that suit it.
+pub(super) struct Route {
+    pub(super) pool: Arc<Pool>,
+    pub(super) identity: Identity,
+}
+
+impl Route {
+    pub(super) async fn authenticate(&self, headers: &mut HeaderMap) -> Result<(), Error> {
+        match &self.identity {
+            Identity::Own(credentials) => credentials.add_to(headers).await?,
+            Identity::ServiceAccount(account) => drop(headers.insert(AUTHORIZATION, account.bearer().await?)),
+        }
+        Ok(())
+    }
+}
+
+pub(super) enum Identity {
+    Own(Arc<Credentials>),
+    ServiceAccount(ServiceAccount),
+}
+
+/// A JSON request.
+pub(crate) fn request(method: Method, path: &Path, body: impl Into<Bytes>) -> Result<Request<Bytes>, Error> {
+    let request = Request::builder().method(method).uri(path.as_str());
+    Ok(request.header(ACCEPT, JSON).header(CONTENT_TYPE, JSON).body(body.into())?)
+}
+
+impl Client {
+    /// The body of a successful answer.
+    pub(crate) async fn call(&self, request: Request<Bytes>) -> Result<Bytes, Error> {
+        let response = self.fetch(request).await?;
+        match response.status() {
+            code if code.is_success() => Ok(response.into_body()),
+            code => Err(Error::refused(code, response.body())),
+        }
+    }
+
+    /// The body of a successful answer, as it arrives. The caller bounds the time between its parts.
+    pub(crate) async fn stream(&self, request: Request<Bytes>) -> Result<Body, Error> {
+        let response = self.send(&request).await?;
+        match response.status() {
+            code if code.is_success() => Ok(response.into_body()),
+            code => Err(Error::refused(code, &collect(response.into_body()).await?)),
+        }
+    }
+
+    /// For a caller that gave up on a request sooner than this client would have.
+    pub(crate) fn discard_idle_connections(&self) {
+        self.0.route.pool.discard_idle();
+    }
+
+    /// The whole answer, whatever its status.
+    pub(super) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        match self.leadership_for(&request) {
+            Some(leadership) => self.write(leadership, &request).await,
+            None => self.exchange(&request).await,
+        }
+    }
+
+    pub(super) async fn exchange(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        let (head, body) = self.send(request).await?.into_parts();
+        let body = collect(body).await?;
+        let labels = [self.host(), request.method().as_str()];
+        self.0.metrics.response_size.with_label_values(&labels).observe(body.len() as f64);
+        Ok(Response::from_parts(head, body))
+    }
+
+    /// Sends again only after an answer which says that nothing was done, and each time through the gate.
+    pub(super) async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, Error> {
+        let mut retries = 0;
+        loop {
+            let response = self.attempt(request).await?;
+            let code = response.status();
+            let delay = match (code, &self.0.route.identity) {
+                (StatusCode::TOO_MANY_REQUESTS, _) if retries < MAX_THROTTLED_RETRIES => {
+                    retry_after(&response)
+                }
+                // The ServiceAccount was deleted, and its tokens with it.
+                (StatusCode::UNAUTHORIZED, Identity::ServiceAccount(account)) => {
+                    account.forget_token().await;
+                    (retries == 0).then_some(Duration::ZERO)
+                }
+                _ => None,
+            };
+            let Some(delay) = delay else { return Ok(response) };
+            collect(response.into_body()).await?;
+            let labels = [code.as_str(), self.host(), request.method().as_str()];
+            self.0.metrics.retries.with_label_values(&labels).inc();
+            self.0.budget.pause(delay).await?;
+            retries += 1;
+        }
+    }
+
+    async fn attempt(&self, request: &Request<Bytes>) -> Result<Response<Body>, Error> {
+        let Parts { budget, metrics, .. } = &*self.0;
+        let (host, verb) = (self.host(), request.method().as_str());
+        let queued = Instant::now();
+        let _permit = budget.admit().await?;
+        metrics.throttled.with_label_values(&[host, verb]).observe(queued.elapsed().as_secs_f64());
+
+        let mut addressed = self.addressed(request)?;
+        let route = match self.leadership_for(request) {
+            Some(leadership) => self.sign(leadership, addressed.headers_mut()).await?,
+            None => self.0.route.authenticate(addressed.headers_mut()).await.map(|()| &self.0.route)?,
+        };
+        let started = Instant::now();
+        let outcome = self.transmit(&route.pool, addressed).await;
+        let status = outcome.as_ref().map(Response::status);
+        let code = match &status {
+            Ok(code) => code.as_str(),
+            Err(Error::GateClosed) => return outcome,
+            Err(_) => "<error>",
+        };
+        metrics.requests.with_label_values(&[code, host, verb]).inc();
+        metrics.duration.with_label_values(&[host, verb]).observe(started.elapsed().as_secs_f64());
+        metrics.request_size.with_label_values(&[host, verb]).observe(request.body().len() as f64);
+        tracing::trace!(verb, path = request.uri().path(), code, took = ?started.elapsed(), "request");
+        outcome
+    }
+
+    fn host(&self) -> &str {
+        &self.0.route.pool.dialer.host
+    }
+
+    /// `Some` for a write of leader-only work.
+    fn leadership_for(&self, request: &Request<Bytes>) -> Option<&Leadership> {
+        self.0.leadership.as_ref().filter(|_| !request.method().is_safe())
+    }
+
+    fn addressed(&self, request: &Request<Bytes>) -> Result<Request<Bytes>, Error> {
+        let dialer = &self.0.route.pool.dialer;
+        let mut request = request.clone();
+        if !dialer.path_prefix().is_empty() {
+            let prefixed = format!("{}{}", dialer.path_prefix(), request.uri());
+            *request.uri_mut() = prefixed.try_into().map_err(http::Error::from)?;
+        }
+        let headers = request.headers_mut();
+        headers.insert(HOST, HeaderValue::from_str(&dialer.host).map_err(http::Error::from)?);
+        headers.insert(USER_AGENT, self.0.user_agent.clone());
+        Ok(request)
+    }
+
+    async fn transmit(&self, pool: &Arc<Pool>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
+        let connection = pool.connection().await?;
+        // Nothing may wait between this check and the send.
+        if self.leadership_for(&request).is_some_and(|leadership| !leadership.gate.is_open()) {
+            return Err(Error::GateClosed);
+        }
+        let outcome = tokio::time::timeout(REQUEST_TIMEOUT, pool.send(connection, request)).await;
+        outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| pool.discard_idle())
+    }
+}
+
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
+}
+
+async fn collect(body: Body) -> Result<Bytes, Error> {
+    let whole = tokio::time::timeout(REQUEST_TIMEOUT, Limited::new(body, MAX_ANSWER_BYTES).collect()).await;
+    let whole = whole.map_err(Error::unanswered)?;
+    let cut =
+        |error: tower::BoxError| error.downcast().map_or_else(|other| Error::unanswered(&*other), |own| *own);
+    Ok(whole.map_err(cut)?.to_bytes())
+}

@@ -1,0 +1,4 @@
+//! Controllers of the `apps` group.
+
+pub(super) mod deployment;
+pub(super) mod replicaset;

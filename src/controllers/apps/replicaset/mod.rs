@@ -1,0 +1,136 @@
+//! Keeps the number of a ReplicaSet's or a ReplicationController's pods at what it asks for.
+
+mod plan;
+mod view;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{apps, core};
+use plan::{Plan, Step, plan};
+pub(in crate::controllers) use view::{Annotations, REPLICA_FAILURE, ReplicaSet};
+
+use crate::cache::{AnyCache, Cache, Key, Term};
+use crate::client::Error;
+use crate::controllers::condition::{Condition, Truth};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::ownership::{self, Claims};
+use crate::controllers::workload::pod::Pod;
+use crate::controllers::workload::pod_writes::PodWrites;
+use crate::controllers::workload::template::Template;
+use crate::controllers::workload::unconfirmed::Unconfirmed;
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let settings =
+        Settings { queue: "replicaset".into(), workers: setup.settings.replicaset_workers, ..named };
+    add(setup, settings, setup.cache::<apps::v1::ReplicaSet, _>());
+    Ok(())
+}
+
+pub(in crate::controllers) fn install_legacy(
+    setup: &mut Setup<'_>,
+    named: Settings,
+) -> Result<(), SetupError> {
+    let settings = Settings {
+        queue: "replicationmanager".into(),
+        component: "replication-controller".into(),
+        workers: setup.settings.replication_controller_workers,
+        ..named
+    };
+    add(setup, settings, setup.cache::<core::v1::ReplicationController, _>());
+    Ok(())
+}
+
+fn add(setup: &mut Setup<'_>, settings: Settings, sets: Arc<Cache<ReplicaSet>>) {
+    let pods = setup.cache::<core::v1::Pod, _>();
+    let settings = Settings { caches: vec![sets.clone(), pods.clone()], ..settings };
+    setup.add(settings, Arc::new(Controller { sets, pods, unconfirmed: Unconfirmed::default() }));
+}
+
+struct Controller {
+    sets: Arc<Cache<ReplicaSet>>,
+    pods: Arc<Cache<Pod>>,
+    unconfirmed: Unconfirmed,
+}
+
+impl Reconciler for Controller {
+    type Key = Key;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        ownership::wake_owners(&self.sets, &self.pods, queue);
+    }
+
+    fn backlog(&self) -> Vec<Key> {
+        backlog_of(&*self.sets)
+    }
+
+    fn subject(&self, key: &Key) -> Option<Subject> {
+        Subject::cached(&*self.sets, key)
+    }
+
+    async fn reconcile(&self, key: &Key, context: &Context) -> Result<Action, Failure> {
+        let Some(set) = self.sets.get(key) else {
+            self.unconfirmed.prune(key, None, &[]);
+            return Ok(Action::await_change());
+        };
+        let claims = Claims::of(&*set, &self.pods, Pod::is_active);
+        self.unconfirmed.prune(key, Some(&set.meta), &claims.kept);
+        if !claims.settle(&context.api, (&*self.sets, &set.meta), &*self.pods).await? {
+            return Ok(Action::await_change());
+        }
+
+        let Plan { step, mut status, wake } =
+            plan(&set, &claims.kept, || self.cousins(&set), &self.unconfirmed.deletes(key), Timestamp::now());
+        let outcome = self.take(&step, &set, context).await;
+        match &outcome {
+            Ok(()) => status.conditions.remove(REPLICA_FAILURE),
+            Err(Error::Stopping) => return Err(Error::Stopping.into()),
+            Err(error) => {
+                let reason = if matches!(step, Step::Delete(_)) { "FailedDelete" } else { "FailedCreate" };
+                let failure =
+                    Condition::new(REPLICA_FAILURE, Truth::True, reason, error.to_string(), Timestamp::now());
+                status.conditions.set(failure);
+            }
+        }
+        if status != set.status {
+            // The whole object goes back: a status update takes its metadata from the request too.
+            let mut object = set.raw.edit()?;
+            object["status"] = serde_json::to_value(status)?;
+            let path = self.sets.source().resource.object(&key.namespace, &key.name).join("status");
+            context.api.update(path, &object).await?;
+        }
+        outcome?;
+        Ok(Action::requeue_if(wake))
+    }
+}
+
+impl Controller {
+    async fn take(&self, step: &Step, set: &ReplicaSet, context: &Context) -> Result<(), Error> {
+        let resource = &self.sets.source().resource;
+        let writes = || PodWrites::new(context, resource, &set.meta);
+        match step {
+            Step::Rest => {}
+            Step::Create(count) => {
+                writes().create(&Template::of(&set.raw)?, *count, &self.unconfirmed).await?
+            }
+            Step::Delete(pods) => writes().delete(pods, &self.unconfirmed).await?,
+            Step::BackOff { failures } => {
+                let message =
+                    format!("The last {failures} pods failed at once, so replacements are being delayed");
+                context.events.warn(&Subject::new(resource, &set.meta), "ReplacementBackOff", message);
+            }
+        }
+        Ok(())
+    }
+
+    fn cousins(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
+        let Some(parent) = set.meta.controller() else { return Vec::new() };
+        let siblings = self.sets.find([Term::Owner(&parent.uid)]);
+        siblings.iter().flat_map(|sibling| ownership::controlled_by(&sibling.meta, &self.pods)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

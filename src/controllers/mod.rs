@@ -1,0 +1,21 @@
+//! The built-in controllers, which behave as kube-controller-manager's do.
+//!
+//! Each is a pure decision beside a thin shell that reads caches and carries the decision out. Adding one
+//! takes a file or folder here and a row in [`registry`].
+
+mod apps;
+mod auth;
+mod condition;
+mod core;
+mod discovery;
+mod raw;
+mod registry;
+#[cfg(test)]
+mod sample;
+mod selection;
+mod setup;
+mod workload;
+
+pub(crate) use registry::service_accounts;
+pub(crate) use selection::Selection;
+pub(crate) use setup::{Settings, SetupError, install};

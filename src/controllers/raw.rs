@@ -1,0 +1,35 @@
+//! Objects kept as the server sent them, so that an update drops no field that we do not know.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+/// An object's JSON, less `managedFields`: they are half of its size, and an update without them keeps them.
+#[derive(Debug)]
+pub(super) struct Raw(Box<str>);
+
+type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
+
+impl Raw {
+    pub(super) fn new(json: &[u8]) -> serde_json::Result<Self> {
+        let mut object: Fields<'_> = serde_json::from_slice(json)?;
+        let mut metadata: Fields<'_> =
+            serde_json::from_str(object.get("metadata").map_or("{}", |raw| raw.get()))?;
+        metadata.remove("managedFields");
+        let metadata = to_raw_value(&metadata)?;
+        object.insert("metadata", &metadata);
+        Ok(Self(serde_json::to_string(&object)?.into()))
+    }
+
+    /// A copy to change and send back. It carries the `uid` and `resourceVersion` that were read.
+    pub(super) fn edit(&self) -> serde_json::Result<Value> {
+        self.read()
+    }
+
+    /// Decodes the parts that `T` names.
+    pub(super) fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(&self.0)
+    }
+}

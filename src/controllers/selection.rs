@@ -1,0 +1,86 @@
+//! Which controllers a `--controllers` list asks for.
+
+use super::registry::{Install, ROWS, Row};
+
+pub(crate) struct Selection(Vec<&'static Row>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no controller called {0:?}")]
+pub(crate) struct UnknownController(String);
+
+impl Selection {
+    /// As in stock, the first entry that names a controller decides, and `*` decides for the rest.
+    pub(crate) fn resolve(entries: &[String]) -> Result<Self, UnknownController> {
+        let mut named = Vec::new();
+        for entry in entries.iter().filter(|entry| *entry != "*") {
+            let (name, wanted) = entry.strip_prefix('-').map_or((entry.as_str(), true), |name| (name, false));
+            let row = ROWS.iter().find(|row| row.name == name || row.alias == Some(name));
+            named.push((row.ok_or_else(|| UnknownController(name.into()))?.name, wanted));
+        }
+        let has_star = entries.iter().any(|entry| entry == "*");
+        let is_wanted = |row: &&Row| match named.iter().find(|(name, _)| *name == row.name) {
+            Some((_, wanted)) => *wanted,
+            None => has_star && row.by_default,
+        };
+        Ok(Self(ROWS.iter().filter(is_wanted).collect()))
+    }
+
+    pub(crate) fn all(&self) -> Vec<&'static str> {
+        self.0.iter().map(|row| row.name).collect()
+    }
+
+    /// The selected controllers that we have.
+    pub(crate) fn present(&self) -> Vec<&'static str> {
+        self.installers().map(|(row, _)| row.name).collect()
+    }
+
+    /// The selected controllers that we lack.
+    pub(crate) fn missing(&self) -> Vec<&'static str> {
+        self.0.iter().filter(|row| row.install.is_none()).map(|row| row.name).collect()
+    }
+
+    pub(super) fn installers(&self) -> impl Iterator<Item = (&'static Row, Install)> {
+        self.0.iter().filter_map(|row| Some((*row, row.install?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(list: &str) -> Result<Selection, UnknownController> {
+        Selection::resolve(&list.split(',').map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn old_and_new_names_select_the_same_controller() {
+        let selection = resolve("replicaset,deployment-controller,job").unwrap();
+        assert_eq!(selection.present(), ["deployment-controller", "replicaset-controller"]);
+        assert_eq!(selection.missing(), ["job-controller"]);
+    }
+
+    #[test]
+    fn the_first_mention_decides_and_the_star_decides_the_rest() {
+        let selection = resolve("*,-deployment,deployment-controller,tokencleaner").unwrap();
+        assert!(selection.present().contains(&"replicaset-controller"));
+        assert!(!selection.present().contains(&"deployment-controller"));
+        assert!(selection.missing().contains(&"token-cleaner-controller"));
+        assert!(!selection.missing().contains(&"bootstrap-signer-controller"));
+    }
+
+    #[test]
+    fn a_misspelt_name_is_refused_even_when_it_is_being_disabled() {
+        assert_eq!(resolve("*,-deploymnet").err(), Some(UnknownController("deploymnet".into())));
+    }
+
+    #[test]
+    fn the_docs_list_exactly_the_controllers_that_exist() {
+        let rows =
+            include_str!("../../docs/controllers.md").lines().filter_map(|line| line.strip_prefix("| `"));
+        let documented: Vec<_> = rows
+            .filter_map(|row| row.split('`').next())
+            .filter(|name| name.ends_with("-controller"))
+            .collect();
+        assert_eq!(documented, resolve("*").unwrap().present());
+    }
+}

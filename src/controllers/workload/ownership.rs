@@ -1,0 +1,162 @@
+//! Who controls what: finding an owner's dependents, adopting and releasing them, and waking their owners.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::selector::Selector;
+use crate::cache::{AnyCache, Cache, Key, Meta, Metadata, Owner, Term, View};
+use crate::client::{Api, Error, Patch, Resource};
+use crate::reconcile::Queue;
+
+/// An object that claims its dependents by a selector. Its terms must include [`selecting_term`].
+pub(crate) trait Selecting: View {
+    fn selector(&self) -> &Selector;
+}
+
+pub(crate) fn selecting_term(owner: &impl Selecting) -> Term<'_> {
+    Term::Selecting { namespace: &owner.meta().key.namespace, label: owner.selector().required_label() }
+}
+
+/// Indexes an object that could be adopted. Objects with a controller, the great majority, cost nothing.
+pub(crate) fn orphan_terms<'a>(meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
+    if meta.controller().is_none() {
+        labels_and_none(meta).for_each(|label| emit(Term::Orphan { namespace: &meta.key.namespace, label }));
+    }
+}
+
+fn labels_and_none(meta: &Meta) -> impl Iterator<Item = Option<(&str, &str)>> {
+    meta.labels.iter().map(Some).chain([None])
+}
+
+pub(crate) fn is_controlled_by(dependent: &Meta, owner: &Meta) -> bool {
+    dependent.key.namespace == owner.key.namespace
+        && dependent.controller().is_some_and(|controller| controller.uid == owner.uid)
+}
+
+pub(crate) fn controlled_by<D: View>(owner: &Meta, dependents: &Cache<D>) -> Vec<Arc<D>> {
+    let mut found = dependents.find([Term::Owner(&owner.uid)]);
+    found.retain(|dependent| is_controlled_by(dependent.meta(), owner));
+    found
+}
+
+/// The cached controller of `dependent`, if it is among `owners`.
+pub(crate) fn controller_of<O: View>(dependent: &Meta, owners: &Cache<O>) -> Option<Arc<O>> {
+    let owner = owners.get(&dependent.key.sibling(dependent.controller()?.name.clone()))?;
+    is_controlled_by(dependent, owner.meta()).then_some(owner)
+}
+
+pub(crate) fn controller_reference(resource: &Resource, owner: &Meta) -> Owner {
+    Owner {
+        api_version: resource.api_version().into(),
+        kind: resource.kind.clone(),
+        name: owner.key.name.clone(),
+        uid: owner.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+/// Wakes an owner when it changes, when one of its dependents does, and when an orphan that it selects does.
+pub(crate) fn wake_owners<O: Selecting, D: View>(
+    owners: &Arc<Cache<O>>,
+    dependents: &Cache<D>,
+    queue: &Queue<Key>,
+) {
+    let own = queue.clone();
+    owners.subscribe(move |change| change.both().for_each(|owner| own.add(owner.meta().key.clone())));
+    let (owners, queue) = (owners.clone(), queue.clone());
+    dependents.subscribe(move |change| {
+        for meta in change.both().map(D::meta) {
+            let concerned = match meta.controller() {
+                Some(_) => Vec::from_iter(controller_of(meta, &owners)),
+                None => {
+                    let namespace = &meta.key.namespace;
+                    let mut found =
+                        owners.find(labels_and_none(meta).map(|label| Term::Selecting { namespace, label }));
+                    found.retain(|owner| owner.selector().matches(&meta.labels));
+                    found
+                }
+            };
+            concerned.iter().for_each(|owner| queue.add(owner.meta().key.clone()));
+        }
+    });
+}
+
+/// An owner's dependents, sorted by what is to be done about them.
+pub(crate) struct Claims<D> {
+    pub(crate) kept: Vec<Arc<D>>,
+    pub(crate) adopt: Vec<Arc<D>>,
+    pub(crate) release: Vec<Arc<D>>,
+}
+
+impl<D: View> Claims<D> {
+    /// Only dependents that `may_change_hands` are adopted or released.
+    pub(crate) fn of(
+        owner: &impl Selecting,
+        dependents: &Cache<D>,
+        may_change_hands: impl Fn(&D) -> bool,
+    ) -> Self {
+        let (meta, selector) = (owner.meta(), owner.selector());
+        let orphans = Term::Orphan { namespace: &meta.key.namespace, label: selector.required_label() };
+        let mut candidates = dependents.find([Term::Owner(&meta.uid), orphans]);
+        // An orphan that has this owner, though not as its controller, is found twice.
+        candidates.sort_unstable_by_key(Arc::as_ptr);
+        candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let mut claims = Self { kept: Vec::new(), adopt: Vec::new(), release: Vec::new() };
+        for dependent in candidates {
+            let other = dependent.meta();
+            let can_move = !meta.is_deleting() && may_change_hands(&dependent);
+            let is_orphan = other.controller().is_none() && other.key.namespace == meta.key.namespace;
+            match (is_controlled_by(other, meta), selector.matches(&other.labels)) {
+                (true, true) => claims.kept.push(dependent),
+                (true, false) if can_move => claims.release.push(dependent),
+                (false, true) if can_move && is_orphan && !other.is_deleting() => {
+                    claims.adopt.push(dependent)
+                }
+                _ => {}
+            }
+        }
+        claims
+    }
+
+    /// Adopts and releases. Returns whether `kept` is all that the owner has: after an adoption it is not, and
+    /// the adopted wake the owner again. A release holds nothing up, since admission may refuse it for good.
+    pub(crate) async fn settle(
+        &self,
+        api: &Api,
+        (owners, owner): (&dyn AnyCache, &Meta),
+        dependents: &dyn AnyCache,
+    ) -> Result<bool, Error> {
+        let (owners, dependents) = (&owners.source().resource, &dependents.source().resource);
+        let set_owner = async |dependent: &Meta, reference: Value| {
+            let path = dependents.object(&dependent.key.namespace, &dependent.key.name);
+            let patch = json!({"metadata": {"uid": dependent.uid, "ownerReferences": [reference]}});
+            match api.patch(path, Patch::StrategicMerge, &patch).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(()),
+            }
+        };
+        for dependent in &self.release {
+            match set_owner(dependent.meta(), json!({"$patch": "delete", "uid": owner.uid})).await {
+                // It has been replaced by another of its name, or a policy wants it to keep an owner.
+                Err(error) if error.has_code(StatusCode::UNPROCESSABLE_ENTITY) => {}
+                other => other?,
+            }
+        }
+        if self.adopt.is_empty() {
+            return Ok(true);
+        }
+        // The orphans may be this very owner's, let go by a deletion that our cache does not show yet.
+        // Adopting them then would get them collected.
+        let live = api.get(owners.object(&owner.key.namespace, &owner.key.name)).await?;
+        let live = live.map(|json| Metadata::decode(&json)).transpose()?;
+        if live.is_some_and(|Metadata(live)| live.uid == owner.uid && !live.is_deleting()) {
+            for dependent in &self.adopt {
+                set_owner(dependent.meta(), json!(controller_reference(owners, owner))).await?;
+            }
+        }
+        Ok(false)
+    }
+}

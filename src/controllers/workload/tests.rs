@@ -1,0 +1,131 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::ownership::Claims;
+use super::pod::Pod;
+use super::pod_writes::generate_name;
+use super::quantity::nanos;
+use super::selector::Selector;
+use super::template::Template;
+use crate::cache::Cache;
+use crate::controllers::apps::replicaset::ReplicaSet;
+use crate::controllers::raw::Raw;
+use crate::controllers::sample::decode;
+
+#[test]
+fn selectors_match_as_the_api_defines() {
+    let labels = serde_json::from_value(json!({"app": "web", "tier": "front"})).unwrap();
+    let expression = |key, operator, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+    for (selector, expected) in [
+        (json!({"app": "web"}), true),
+        (json!({"matchLabels": "web"}), false),
+        (json!({"matchLabels": {"app": "web", "tier": "back"}}), false),
+        (json!({}), false),
+        (expression("app", "In", &["db", "web"]), true),
+        (expression("zone", "In", &["a"]), false),
+        (expression("app", "NotIn", &["web"]), false),
+        (expression("zone", "NotIn", &["a"]), true),
+        (expression("tier", "Exists", &[]), true),
+        (expression("tier", "DoesNotExist", &[]), false),
+    ] {
+        let parsed: Selector = serde_json::from_value(selector.clone()).unwrap();
+        assert_eq!(parsed.matches(&labels), expected, "{selector}");
+    }
+}
+
+#[test]
+fn quantities_are_read_in_every_notation() {
+    const UNIT: i128 = 1_000_000_000;
+    for (text, expected) in [
+        ("1", Some(UNIT)),
+        ("500m", Some(UNIT / 2)),
+        ("-.5", Some(-UNIT / 2)),
+        ("1.5Ki", Some(1536 * UNIT)),
+        ("2k", Some(2000 * UNIT)),
+        ("12e-3", Some(12_000_000)),
+        ("1E", Some(UNIT * UNIT * UNIT)),
+        ("0.1n", Some(1)),
+        ("1e999", None),
+        ("1Xi", None),
+        ("", None),
+    ] {
+        assert_eq!(nanos(text), expected, "{text}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_binary_quantity_equals_its_plain_number(count in 0u64..1 << 30, step in 0usize..3) {
+        let unit = ["Ki", "Mi", "Gi"][step];
+        prop_assert_eq!(nanos(&format!("{count}{unit}")), nanos(&(count << (10 * (step + 1))).to_string()));
+    }
+
+    #[test]
+    fn no_text_makes_the_quantity_parser_panic(text in "[-+0-9.eEKMGinumé]{0,45}") {
+        nanos(&text);
+    }
+}
+
+#[test]
+fn templates_are_equal_by_meaning() {
+    let digest = |metadata: Value, memory: &str, extra: Value| {
+        let spec = json!({"containers": [{"resources": {"limits": {"memory": memory}}}], "newField": extra});
+        Template(json!({"metadata": metadata, "spec": spec})).digest()
+    };
+    let labels = || json!({"labels": {"limits": "1Gi"}});
+    let plain = digest(labels(), "1Gi", Value::Null);
+    let stored = json!({"creationTimestamp": null, "labels": {"limits": "1Gi", "pod-template-hash": "x"}});
+    assert_eq!(digest(stored, "1073741824", Value::Null), plain);
+    assert_ne!(digest(labels(), "1G", Value::Null), plain);
+    assert_ne!(digest(labels(), "1Gi", json!(true)), plain, "a field that we do not know counts");
+    assert_ne!(digest(json!({"labels": {"limits": "1024Mi"}}), "1Gi", Value::Null), plain, "a label is text");
+    assert_ne!(plain.label(0), plain.label(1));
+}
+
+#[test]
+fn raw_objects_lose_their_managed_fields_and_nothing_else() {
+    let mut object =
+        json!({"metadata": {"name": "a", "future": [1]}, "spec": {"future": {"managedFields": 1}}});
+    let expected = object.clone();
+    object["metadata"]["managedFields"] = json!([{"manager": "kubectl"}]);
+    assert_eq!(Raw::new(object.to_string().as_bytes()).unwrap().edit().unwrap(), expected);
+}
+
+#[test]
+fn a_generated_name_fits_a_host_name() {
+    assert_eq!(generate_name("web-").len(), 9);
+    assert_eq!(generate_name(&"a".repeat(100)).len(), 63);
+}
+
+#[test]
+fn an_owner_claims_only_what_is_its_to_claim() {
+    let pods = Cache::<Pod>::new(crate::client::Resource::new("", "v1", "pods", "Pod").into());
+    let controller = |uid: &str| json!([{"uid": uid, "controller": true}]);
+    for (name, namespace, app, owners, phase) in [
+        ("kept", "ns", "web", controller("set"), "Running"),
+        ("relabelled", "ns", "other", controller("set"), "Running"),
+        ("orphan", "ns", "web", json!([]), "Running"),
+        ("merely-owned", "ns", "web", json!([{"uid": "set"}]), "Running"),
+        ("finished", "ns", "web", json!([]), "Succeeded"),
+        ("taken", "ns", "web", controller("rival"), "Running"),
+        ("unrelated", "ns", "other", json!([]), "Running"),
+        ("elsewhere", "other", "web", controller("set"), "Running"),
+    ] {
+        let metadata =
+            json!({"namespace": namespace, "name": name, "labels": {"app": app}, "ownerReferences": owners});
+        pods.put(decode(json!({"metadata": metadata, "status": {"phase": phase}})));
+    }
+    let claims = |deleted: Option<&str>| {
+        let metadata = json!({"namespace": "ns", "uid": "set", "deletionTimestamp": deleted});
+        let set: ReplicaSet =
+            decode(json!({"metadata": metadata, "spec": {"selector": {"matchLabels": {"app": "web"}}}}));
+        let Claims { kept, adopt, release } = Claims::of(&set, &pods, Pod::is_active);
+        [kept, adopt, release].map(|pods| {
+            let mut names: Vec<_> = pods.iter().map(|pod| &*pod.meta.key.name).collect();
+            names.sort_unstable();
+            names.join(" ")
+        })
+    };
+    assert_eq!(claims(None), ["kept", "merely-owned orphan", "relabelled"]);
+    assert_eq!(claims(Some("2030-01-01T00:00:00Z")), ["kept", "", ""]);
+}

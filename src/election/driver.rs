@@ -1,0 +1,146 @@
+//! Runs the protocol against the API server, and keeps the gate in step with it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::IntGauge;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::campaign::{News, Sighting, Vacancy, Victory};
+use super::lease::{Hint, LeaseClient};
+use super::machine::{Elector, Goal, Record, Reply, Request, Step};
+use super::watchdog::{Fate, LONGEST_SLEEP, Watchdog};
+use super::{bequest, fence};
+use crate::client::Stamp;
+use crate::lifecycle::Moment;
+
+pub(super) struct Driver {
+    pub(super) elector: Elector,
+    pub(super) lease: Arc<LeaseClient>,
+    pub(super) fate: Arc<Fate>,
+    pub(super) workers: Handle,
+    pub(super) is_leader: IntGauge,
+    pub(super) goals: watch::Receiver<Goal>,
+    pub(super) hints: watch::Receiver<Hint>,
+    pub(super) sighting: watch::Sender<Option<Sighting>>,
+    pub(super) news: watch::Sender<News>,
+    pub(super) _watchdog: Watchdog,
+}
+
+impl Driver {
+    pub(super) async fn run(mut self) {
+        loop {
+            let now = Moment::now();
+            self.news.send_modify(|news| news.pulse = now);
+            self.take_goal(now);
+            match self.elector.step(now) {
+                Step::Send { request, timeout } => self.exchange(&request, timeout, now).await,
+                Step::WaitUntil(due) => tokio::select! {
+                    () = tokio::time::sleep(due.since(now).min(LONGEST_SLEEP)) => {}
+                    Ok(()) = self.goals.changed() => {}
+                    Ok(()) = self.hints.changed() => self.elector.hint(self.hints.borrow().as_deref()),
+                },
+                Step::Lost(loss) => self.fate.lose(&loss),
+                Step::Finished(farewell) => {
+                    return self.news.send_modify(|news| news.farewell = Some(farewell));
+                }
+            }
+        }
+    }
+
+    fn take_goal(&mut self, now: Moment) {
+        let goal = match *self.goals.borrow_and_update() {
+            // Read from the root, since the signal gets there before it gets to our owner.
+            Goal::Lead if self.fate.tree.is_stopping() => Goal::Observe,
+            goal => goal,
+        };
+        if goal == Goal::Resign {
+            self.fate.gate.close();
+            self.is_leader.set(0);
+        }
+        self.elector.set_goal(goal, now);
+    }
+
+    async fn exchange(&mut self, request: &Request, timeout: Duration, sent: Moment) {
+        let mut goals = self.goals.clone();
+        // Once we resign, only the answer to an acquisition is still worth waiting for: it may have won.
+        let worth_awaiting = matches!(request, Request::Acquire(_)) || *goals.borrow() == Goal::Resign;
+        let outcome = tokio::select! {
+            outcome = self.attempt(request, timeout) => outcome,
+            Ok(_) = goals.wait_for(|goal| *goal == Goal::Resign), if !worth_awaiting => return,
+        };
+        let failure = outcome.as_ref().err().cloned();
+        let previous = std::mem::replace(&mut self.fate.history.lock().last_failure, failure.clone());
+        let rival = self.elector.rival().cloned();
+        self.elector.reply(request, outcome.unwrap_or(Reply::Failed), sent, Moment::now());
+        if failure.is_none() {
+            self.publish(request);
+        }
+
+        let lease = &self.fate.lease;
+        if let Some(error) = failure.filter(|failure| Some(failure) != previous.as_ref()) {
+            tracing::warn!(%lease, error, "cannot reach the Lease; retrying");
+        }
+        if let Some(holder) = self.elector.rival().filter(|new| Some(*new) != rival.as_ref()) {
+            tracing::info!(%lease, %holder, "standing by");
+        }
+    }
+
+    async fn attempt(&self, request: &Request, timeout: Duration) -> Result<Reply, String> {
+        let deadline = tokio::time::Instant::now() + timeout;
+        // A replica whose workers cannot run must not keep the Lease from one whose workers can.
+        if matches!(request, Request::Acquire(_) | Request::Renew(_)) {
+            let ran = tokio::time::timeout_at(deadline, self.workers.spawn(async {})).await;
+            if !matches!(ran, Ok(Ok(()))) {
+                return Err("not sent, because every thread of the workers' runtime is blocked".into());
+            }
+        }
+        match tokio::time::timeout_at(deadline, self.lease.send(request)).await {
+            Ok(answer) => answer.map_err(|error| error.to_string()),
+            Err(_) => {
+                self.lease.client.discard_idle_connections();
+                Err("the API server did not answer in time".into())
+            }
+        }
+    }
+
+    fn publish(&self, request: &Request) {
+        let record = self.elector.record();
+        if let Some((term, record)) = self.elector.term().zip(record) {
+            self.fate.history.lock().renewed = term.renewed;
+            match request {
+                Request::Acquire(before) => {
+                    self.begin_term(before.as_ref(), record, term.vacant_since, term.deadline)
+                }
+                _ => self.fate.gate.open_until(term.deadline),
+            }
+        }
+        let (holder, version) =
+            record.map(|record| (record.claim.holder.clone(), record.version.clone())).unzip();
+        self.sighting.send_replace(Some(Sighting { holder: holder.flatten(), version }));
+    }
+
+    fn begin_term(&self, before: Option<&Record>, won: &Record, vacant_since: Moment, deadline: Moment) {
+        let Fate { gate, lease, history, .. } = &*self.fate;
+        let (holder, term) = (self.lease.identity.clone(), won.version.clone());
+        let vacancy = match before.map(|before| before.claim.holder.as_ref()) {
+            None => Vacancy::Missing,
+            Some(None) => Vacancy::Released,
+            Some(Some(previous)) if *previous == holder => Vacancy::Reclaimed,
+            Some(Some(_)) => Vacancy::Expired,
+        };
+        history.lock().acquired = Moment::now();
+        gate.set_stamp(Stamp {
+            lease: lease.to_string(),
+            holder,
+            term: term.clone(),
+            refusal: fence::refusal(lease),
+        });
+        gate.open_until(deadline);
+        self.is_leader.set(1);
+        let marks = before.and_then(|before| bequest::read(&before.json)).unwrap_or_default();
+        let victory = Victory { term, lease_uid: won.uid.clone(), vacancy, vacant_since, marks };
+        self.news.send_modify(|news| news.victory = Some(Arc::new(victory)));
+    }
+}

@@ -1,0 +1,5 @@
+//! The `regent` binary.
+
+fn main() -> std::process::ExitCode {
+    regent::cli::main()
+}

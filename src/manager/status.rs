@@ -1,0 +1,59 @@
+//! `/status`: who leads, and how each controller is doing.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::get;
+use http::header::CONTENT_TYPE;
+use serde::{Deserialize, Serialize};
+
+use crate::election::{Campaign, FenceState};
+use crate::reconcile::Activity;
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Report {
+    pub(crate) leading: bool,
+    /// `None` without an election, like the next three.
+    pub(crate) lease: Option<String>,
+    pub(crate) identity: Option<Arc<str>>,
+    pub(crate) holder: Option<Arc<str>>,
+    /// Only its leader knows a term.
+    pub(crate) term: Option<Arc<str>>,
+    pub(crate) fence: FenceState,
+    pub(crate) controllers: Vec<ControllerReport>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ControllerReport {
+    pub(crate) name: String,
+    /// Its caches are filled and, on the leader, have caught up with the previous one.
+    pub(crate) synced: bool,
+    /// Set while the leader of another Lease runs it.
+    pub(crate) refused: Option<String>,
+    #[serde(flatten)]
+    pub(crate) activity: Activity,
+}
+
+pub(super) type Reporter = Arc<dyn Fn() -> ControllerReport + Send + Sync>;
+
+pub(super) fn route(campaign: Option<Campaign>, controllers: Vec<Reporter>) -> Router {
+    let report = move || {
+        let campaign = campaign.as_ref();
+        let term = campaign.and_then(Campaign::victory).map(|victory| victory.term.clone());
+        Report {
+            leading: campaign.is_none() || term.is_some(),
+            lease: campaign.map(|campaign| campaign.lease.to_string()),
+            identity: campaign.map(|campaign| campaign.identity.clone()),
+            holder: campaign.and_then(|campaign| campaign.sighting.borrow().clone()?.holder),
+            term,
+            fence: campaign.map_or(FenceState::Off, |campaign| *campaign.fence.borrow()),
+            controllers: controllers.iter().map(|report| report()).collect(),
+        }
+    };
+    let answer = move || {
+        std::future::ready(([(CONTENT_TYPE, "application/json")], serde_json::json!(report()).to_string()))
+    };
+    Router::new().route("/status", get(answer))
+}

@@ -1,0 +1,202 @@
+//! Start-up: serve, fill the caches, campaign, run the workers.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::coordination::v1::Lease;
+
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::herald::Herald;
+use super::{Supervisor, handover, overlap};
+use crate::cache::Health;
+use crate::client::{Client, Rate, Resource, Writer};
+use crate::election::{Campaign, Candidate, FenceState, Fencing};
+use crate::lifecycle::Moment;
+use crate::manager::error::Problem;
+use crate::manager::roster::Entry;
+use crate::manager::{Manager, Serving, status};
+use crate::reconcile::{Context, Duty, Recorder, Settings, Subject};
+use crate::serve::{Check, Endpoints};
+
+/// How long the first look at the Lease may hold up the informers.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// How long caches may hold up the campaign. After that they hold back only the controllers that need them.
+const WARM_UP: Duration = Duration::from_secs(15);
+
+impl Supervisor {
+    pub(super) fn observe_election(
+        &self,
+        manager: &Manager,
+        workers: &Handle,
+    ) -> Result<Option<Campaign>, Problem> {
+        let Some(election) = manager.election.clone() else { return Ok(None) };
+        let accounts = manager.controllers.iter().filter_map(|entry| entry.settings.service_account);
+        let names = manager.controllers.iter().map(|entry| entry.settings.name.clone());
+        let candidate = Candidate {
+            election,
+            cluster: &manager.cluster,
+            registry: &manager.registry,
+            gate: self.gate.clone(),
+            tree: self.tree.clone(),
+            workers: workers.clone(),
+            accounts: accounts.filter(|_| manager.service_account_credentials).collect(),
+            controllers: names.filter(|_| manager.claims_controllers).collect(),
+        };
+        Campaign::start(candidate, &self.election).map(Some).map_err(Problem::Election)
+    }
+
+    /// Those of liveness, and those of readiness.
+    fn checks(&self, manager: &Manager) -> (Vec<Check>, Vec<Check>) {
+        let election =
+            self.campaign.clone().map(|campaign| Check::new("leaderElection", move || campaign.check()));
+        let tree = self.tree.clone();
+        let shutdown = Check::new("shutdown", move || match tree.is_stopping() {
+            true => Err("the process is stopping".into()),
+            false => Ok(()),
+        });
+        let fence =
+            self.campaign.clone().filter(|campaign| campaign.fencing == Fencing::Required).map(|campaign| {
+                Check::new("fence", move || match *campaign.fence.borrow() {
+                    FenceState::Live => Ok(()),
+                    state => Err(format!("the fence is required, and is {}", state.as_str())),
+                })
+            });
+        let unread = caches_check(manager);
+        let live = election.into_iter().chain(manager.controllers.iter().map(Entry::liveness));
+        let ready =
+            manager.controllers.iter().map(Entry::readiness).chain(unread).chain(fence).chain([shutdown]);
+        (
+            live.chain(manager.live_checks.clone()).collect(),
+            ready.chain(manager.ready_checks.clone()).collect(),
+        )
+    }
+
+    pub(super) fn start_herald(&self, manager: &Manager, workers: Handle) {
+        let Some(notifier) = self.notifier.clone() else { return };
+        let (live, ready) = self.checks(manager);
+        let herald = Herald { notifier, workers, campaign: self.campaign.clone(), live, ready };
+        self.herald.spawn_until_stopped("service manager's notices", herald.run());
+    }
+
+    pub(super) fn endpoints(&self, manager: &Manager, serving: Serving) -> Endpoints {
+        let (live, ready) = self.checks(manager);
+        let reporters = manager.controllers.iter().map(|entry| entry.reporter.clone()).collect();
+        let to_kube = |client: Client| client.to_kube(&manager.cluster.default_namespace);
+        Endpoints {
+            live,
+            ready,
+            metrics: manager.registry.clone(),
+            config: serving.config,
+            routes: status::route(self.campaign.clone(), reporters),
+            open_routes: serving.own_routes,
+            authentication: serving.authentication.map(to_kube),
+            authorization: serving.authorization.map(to_kube),
+        }
+    }
+
+    pub(super) async fn warm_up_and_lead(&self, mut manager: Manager) {
+        for (job, scope) in manager.replica_jobs.drain(..).zip(self.tasks.iter().cycle()) {
+            let client = manager.cluster.ungated(&job.name);
+            job.start(scope, client, manager.cluster.default_namespace.clone());
+        }
+        if let Some(campaign) = &self.campaign {
+            // Lists that begin after the Lease was seen to be free need not be repeated on winning it.
+            let _ = timeout(FIRST_LOOK, campaign.sighting.clone().wait_for(Option::is_some)).await;
+        }
+        let caches = manager.caches.declared();
+        for cache in &caches {
+            manager.caches.inform(cache.clone(), &self.informers);
+        }
+        manager.replica_work.drain(..).for_each(|start| start(&self.informers));
+        let answered = caches.iter().map(|cache| async {
+            let _ = cache.status().wait_for(|status| status.health != Health::Filling).await;
+        });
+        let _ = timeout(WARM_UP, join_all(answered)).await;
+
+        let began = self.win(&manager).await;
+        for job in std::mem::take(&mut manager.leader_jobs) {
+            let client = self.client(&manager, &Settings::new(&job.name));
+            job.start(&self.workers, client, manager.cluster.default_namespace.clone());
+        }
+        let controllers = std::mem::take(&mut manager.controllers);
+        let start = |entry: Entry, began| {
+            report_if_inactive(&entry.settings);
+            let context = self.context(&manager, &entry.settings);
+            entry.start(Duty { context, workers: self.workers.clone(), began });
+        };
+        overlap::start_unclaimed(
+            controllers,
+            self.campaign.as_ref().and_then(Campaign::survey),
+            began,
+            start,
+        )
+        .await;
+    }
+
+    /// Waits for the term to begin. Returns a moment by which every earlier term had ended.
+    async fn win(&self, manager: &Manager) -> Moment {
+        let Some(campaign) = &self.campaign else { return Moment::default() };
+        let victory = campaign.win().await;
+        let catching_up = handover::catch_up(self.caches.declared(), campaign.clone(), victory.clone());
+        self.workers.spawn_until_stopped("catching up", catching_up);
+        self.has_taken_over.set(true);
+        let lease = Subject::unversioned(&Resource::of::<Lease>(), &campaign.lease, &victory.lease_uid);
+        let events = self.context(manager, &Settings::new(&manager.component)).events;
+        events.note(&lease, "LeaderElection", format!("{} became leader", campaign.identity));
+        victory.vacant_since
+    }
+
+    fn client(&self, manager: &Manager, settings: &Settings) -> Client {
+        let (speed, size) = settings.rate_factors;
+        manager.cluster.gated(Writer {
+            name: &settings.name,
+            service_account: settings.service_account.filter(|_| manager.service_account_credentials),
+            rate: manager.rate.map(|rate| Rate {
+                per_second: rate.per_second * f64::from(speed),
+                burst: rate.burst.saturating_mul(NonZeroU32::new(size).unwrap_or(NonZeroU32::MIN)),
+            }),
+            gate: &self.gate,
+            ledger: self.caches.ledger(),
+            draining: self.workers.token(),
+        })
+    }
+
+    fn context(&self, manager: &Manager, settings: &Settings) -> Context {
+        let client = self.client(manager, settings);
+        Context {
+            draining: self.workers.token().clone(),
+            api: crate::client::Api::new(client.clone(), self.workers.token().clone()),
+            events: Recorder::start(&settings.component, client.clone(), &manager.metrics, &self.events),
+            client,
+        }
+    }
+}
+
+/// For caches that no controller's own check covers, such as one that a route reads.
+fn caches_check(manager: &Manager) -> Option<Check> {
+    let mut caches = manager.caches.declared();
+    let covered: Vec<_> = manager.controllers.iter().flat_map(|entry| &entry.settings.caches).collect();
+    caches.retain(|cache| !covered.iter().any(|other| Arc::ptr_eq(cache, other)));
+    let is_needed = !caches.is_empty() && !manager.claims_controllers;
+    is_needed.then(|| {
+        Check::new("caches", move || {
+            match caches.iter().find(|cache| cache.status().borrow().listed.is_none()) {
+                Some(cache) => Err(format!("the cache of {} is not filled", cache.source().resource)),
+                None => Ok(()),
+            }
+        })
+    })
+}
+
+fn report_if_inactive(settings: &Arc<Settings>) {
+    if let Some(cache) =
+        settings.caches.iter().find(|cache| cache.status().borrow().health == Health::NotServed)
+    {
+        let resource = &cache.source().resource;
+        tracing::warn!(controller = settings.name, "inactive until the API server serves {resource}");
+    }
+}

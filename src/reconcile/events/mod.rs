@@ -1,0 +1,107 @@
+//! Events, recorded without ever blocking a worker.
+
+mod history;
+mod writer;
+
+use prometheus::IntCounter;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::Metrics;
+use crate::cache::{AnyCache, Key, Meta, Text};
+use crate::client::{Client, Resource};
+use crate::lifecycle::Scope;
+
+const BUFFER: usize = 4096;
+
+/// The object that an event is about.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Subject {
+    pub(crate) api_version: String,
+    pub(crate) kind: Text,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    pub(crate) uid: Text,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) resource_version: String,
+}
+
+impl Subject {
+    pub(crate) fn new(resource: &Resource, meta: &Meta) -> Self {
+        Self {
+            resource_version: meta.version.to_string(),
+            ..Self::unversioned(resource, &meta.key, &meta.uid)
+        }
+    }
+
+    pub(crate) fn unversioned(resource: &Resource, key: &Key, uid: &Text) -> Self {
+        Self {
+            api_version: resource.api_version(),
+            kind: resource.kind.clone(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            uid: uid.clone(),
+            resource_version: String::new(),
+        }
+    }
+
+    pub(crate) fn cached(cache: &dyn AnyCache, key: &Key) -> Option<Self> {
+        Some(Self::new(&cache.source().resource, &cache.get_meta(key)?))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Debug)]
+struct Occurrence {
+    subject: Subject,
+    severity: Severity,
+    reason: &'static str,
+    message: String,
+    time: jiff::Timestamp,
+}
+
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    buffer: mpsc::Sender<Occurrence>,
+    dropped: IntCounter,
+}
+
+impl Recorder {
+    /// Starts the task that writes `component`'s events. When `scope` stops it flushes briefly, then ends.
+    pub(crate) fn start(component: &str, client: Client, metrics: &Metrics, scope: &Scope) -> Self {
+        let (buffer, pending) = mpsc::channel(BUFFER);
+        let dropped = metrics.dropped_events(component);
+        let writer = writer::Writer::new(component, client, dropped.clone());
+        scope.spawn(format!("events of {component}"), writer.run(pending, scope.token().clone()));
+        Self { buffer, dropped }
+    }
+
+    pub(crate) fn note(&self, subject: &Subject, reason: &'static str, message: String) {
+        self.record(subject, Severity::Normal, reason, message);
+    }
+
+    pub(crate) fn warn(&self, subject: &Subject, reason: &'static str, message: String) {
+        self.record(subject, Severity::Warning, reason, message);
+    }
+
+    fn record(&self, subject: &Subject, severity: Severity, reason: &'static str, message: String) {
+        let time = jiff::Timestamp::now();
+        if self
+            .buffer
+            .try_send(Occurrence { subject: subject.clone(), severity, reason, message, time })
+            .is_err()
+        {
+            self.dropped.inc();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

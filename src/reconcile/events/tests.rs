@@ -1,0 +1,42 @@
+use jiff::Timestamp;
+
+use super::history::History;
+use super::{Occurrence, Severity, Subject};
+
+/// The message and count that would be stored.
+fn admit(history: &mut History, object: &str, message: &str, second: i64) -> Option<(String, i32)> {
+    let mut occurrence = Occurrence {
+        subject: Subject { uid: object.into(), ..Subject::default() },
+        severity: Severity::Normal,
+        reason: "SuccessfulCreate",
+        message: message.into(),
+        time: Timestamp::from_second(second).unwrap(),
+    };
+    history.admit(&mut occurrence).map(|series| (occurrence.message, series.count))
+}
+
+#[test]
+fn a_repeat_raises_the_count() {
+    let mut history = History::new();
+    admit(&mut history, "a", "same", 0);
+    assert_eq!(admit(&mut history, "a", "same", 1), Some(("same".into(), 2)));
+    assert_eq!(admit(&mut history, "b", "same", 1), Some(("same".into(), 1)));
+}
+
+#[test]
+fn the_tenth_similar_message_starts_one_combined_event() {
+    let mut history = History::new();
+    let stored: Vec<_> = (1..=11).filter_map(|n| admit(&mut history, "a", &format!("pod {n}"), 0)).collect();
+    let combined = |n, count| (format!("(combined from similar events): pod {n}"), count);
+    assert_eq!(stored[8..], [("pod 9".into(), 1), combined(10, 1), combined(11, 2)]);
+    assert_eq!(admit(&mut history, "a", "pod 12", 601), Some(("pod 12".into(), 1)));
+}
+
+#[test]
+fn a_noisy_object_gets_25_events_and_then_one_in_five_minutes() {
+    let mut history = History::new();
+    assert_eq!((0..100).filter_map(|_| admit(&mut history, "a", "same", 0)).count(), 25);
+    assert_eq!(admit(&mut history, "a", "same", 299), None);
+    assert_eq!(admit(&mut history, "a", "same", 300), Some(("same".into(), 102)));
+    assert!(admit(&mut history, "b", "same", 300).is_some());
+}

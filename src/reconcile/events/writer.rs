@@ -1,0 +1,115 @@
+//! Writes one component's events, one at a time, through its controller's gated client.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use prometheus::IntCounter;
+use serde_json::json;
+use tokio::sync::mpsc::Receiver;
+use tokio_util::sync::CancellationToken;
+
+use super::Occurrence;
+use super::history::{History, Series};
+use crate::client::{Api, Client, Error, Patch, Resource};
+
+/// How long a stop keeps writing buffered events. The next leader is waiting, and events are only a record.
+const FLUSH: Duration = Duration::from_millis(20);
+/// How long it waits for the answer to the last of them. An event that commits late misleads nobody.
+const LAST_ANSWER: Duration = Duration::from_millis(200);
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+/// An object's name may be as long as an Event's, and leave no room for the suffix.
+const LONGEST_STEM: usize = 230;
+
+pub(super) struct Writer {
+    component: String,
+    api: Api,
+    events: Resource,
+    history: History,
+    dropped: IntCounter,
+}
+
+impl Writer {
+    pub(super) fn new(component: &str, client: Client, dropped: IntCounter) -> Self {
+        let api = Api::new(client, CancellationToken::new());
+        Self {
+            component: component.into(),
+            api,
+            events: Resource::of::<Event>(),
+            history: History::new(),
+            dropped,
+        }
+    }
+
+    pub(super) async fn run(mut self, mut pending: Receiver<Occurrence>, stop: CancellationToken) {
+        let abandoned = tokio::select! {
+            () = self.write_all(&mut pending, &stop) => 0,
+            () = stop.cancelled().then(|()| tokio::time::sleep(LAST_ANSWER)) => 1,
+        };
+        self.dropped.inc_by(pending.len() as u64 + abandoned);
+    }
+
+    async fn write_all(&mut self, pending: &mut Receiver<Occurrence>, stop: &CancellationToken) {
+        while !stop.is_cancelled()
+            && let Some(Some(occurrence)) = stop.run_until_cancelled(pending.recv()).await
+        {
+            self.handle(occurrence, stop).await;
+        }
+        let flushing = tokio::time::Instant::now();
+        while flushing.elapsed() < FLUSH
+            && let Ok(occurrence) = pending.try_recv()
+        {
+            self.handle(occurrence, stop).await;
+        }
+    }
+
+    async fn handle(&mut self, mut occurrence: Occurrence, stop: &CancellationToken) {
+        let Some(series) = self.history.admit(&mut occurrence) else { return };
+        let mut pauses = RETRY_PAUSES.into_iter();
+        while let Err(error) = self.write(&occurrence, series).await {
+            if error.is_already_exists() || error.is_namespace_terminating() {
+                return;
+            }
+            let pause = pauses.next().filter(|_| matches!(error, Error::NotSent(_) | Error::Unanswered(_)));
+            let paused = async { stop.run_until_cancelled(tokio::time::sleep(pause?)).await };
+            if paused.await.is_none() {
+                tracing::debug!(component = self.component, reason = occurrence.reason, %error, "event dropped");
+                return self.dropped.inc();
+            }
+        }
+    }
+
+    async fn write(&self, occurrence: &Occurrence, series: Series) -> Result<(), Error> {
+        let Occurrence { subject, severity, reason, message, time } = occurrence;
+        let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
+        let name = event_name(&subject.name, series.first);
+        if series.count > 1 {
+            let repeat = json!({"count": series.count, "lastTimestamp": Time(*time), "message": message});
+            match self.api.patch(self.events.object(namespace, &name), Patch::Merge, &repeat).await {
+                // It has expired, or its first occurrence was never written.
+                Err(error) if error.is_not_found() => {}
+                other => return other.map(drop),
+            }
+        }
+        let event = json!({
+            "metadata": {"name": name},
+            "involvedObject": subject,
+            "type": severity,
+            "reason": reason,
+            "message": message,
+            "count": series.count,
+            "firstTimestamp": Time(series.first),
+            "lastTimestamp": Time(*time),
+            "source": {"component": self.component},
+            "reportingComponent": self.component,
+        });
+        self.api.create(self.events.collection(namespace), &event).await.map(drop)
+    }
+}
+
+fn event_name(subject: &str, first: Timestamp) -> String {
+    let stem = &subject[..subject.floor_char_boundary(LONGEST_STEM)];
+    format!("{}.{:x}", stem.trim_end_matches(['.', '-']), first.as_nanosecond())
+}

@@ -1,0 +1,59 @@
+//! Users named by client certificates.
+
+use std::sync::Arc;
+
+use ring::digest::{SHA256, digest};
+use rustls::RootCertStore;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use x509_parser::der_parser::oid;
+use x509_parser::x509::AttributeTypeAndValue;
+
+use super::User;
+use crate::reload;
+
+const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+
+/// The certificates that a client showed, leaf first. It holds the leaf's key; nothing else is known yet.
+#[derive(Clone)]
+pub(in crate::serve) struct PeerChain(pub(in crate::serve) Arc<[CertificateDer<'static>]>);
+
+/// A bundle of CAs.
+#[derive(Clone)]
+pub(super) struct Authority(Arc<dyn ClientCertVerifier>);
+
+impl Authority {
+    pub(super) fn parse(pem: &[u8]) -> Result<Self, String> {
+        let mut roots = RootCertStore::empty();
+        for certificate in reload::certificates(pem)? {
+            roots.add(certificate).map_err(|error| error.to_string())?;
+        }
+        let provider = Arc::new(crate::crypto::provider());
+        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build();
+        verifier.map(Self).map_err(|error| error.to_string())
+    }
+
+    /// The subject of `leaf`, if one of these CAs vouches for it as a client right now.
+    pub(super) fn verify(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+    ) -> Result<User, rustls::Error> {
+        self.0.verify_client_cert(leaf, intermediates, UnixTime::now())?;
+        let (_, parsed) =
+            x509_parser::parse_x509_certificate(leaf).map_err(|_| rustls::CertificateError::BadEncoding)?;
+        let subject = parsed.subject();
+        let text = |attribute: &AttributeTypeAndValue<'_>| attribute.as_str().ok().map(String::from);
+        let kubernetes_uid = oid!(1.3.6.1.4.1.57683.2);
+        let fingerprint: String =
+            digest(&SHA256, leaf).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(User {
+            // Of several common names Go takes the last, and so did whoever approved this certificate.
+            name: subject.iter_common_name().last().and_then(text).unwrap_or_default(),
+            uid: subject.iter_by_oid(&kubernetes_uid).find_map(text),
+            groups: subject.iter_organization().filter_map(text).collect(),
+            extra: [(CREDENTIAL_ID.into(), vec![format!("X509SHA256={fingerprint}")])].into(),
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! Decides from the audit logs alone whether a write committed that the fence had to refuse.
+//!
+//! A log is one life of one server. That server *had seen* the end of a term from the moment at which it
+//! logged a refusal that only a later copy of the Lease can cause. There is no tolerance: whatever stale write
+//! commits before that moment is reported too, under a name of its own.
+
+mod evidence;
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+
+use crate::harness::{AuditEvent, read_audit};
+use evidence::{History, Proofs, Term};
+
+/// How many writes of each remarkable kind are quoted.
+const QUOTES: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Writer {
+    Stamped,
+    /// Regent, without a stamp.
+    Unstamped,
+    Stock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// Committed within its term.
+    Rightful,
+    /// Received before its term ended, and perhaps committed after.
+    InFlight,
+    /// Stale, and committed by a server that had not yet shown that it knew.
+    Lagging,
+    /// Stale, and committed by a server whose fence had refused nothing since it started.
+    Starting,
+    /// Stale, and committed by a server that had seen its term end.
+    Violation,
+    /// Committed for a process that never held the Lease.
+    Termless,
+    Refused,
+    /// Stale, and turned down for another reason, such as a conflict.
+    Rejected,
+    /// Stale, and answered with a server error, which leaves open whether it committed.
+    Unknown,
+}
+
+const ROWS: [(Outcome, &str); 9] = [
+    (Outcome::Rightful, "committed within their term"),
+    (Outcome::InFlight, "in flight when their term ended"),
+    (Outcome::Refused, "stale, refused by the fence"),
+    (Outcome::Rejected, "stale, refused for another reason"),
+    (Outcome::Unknown, "stale, outcome unknown"),
+    (Outcome::Lagging, "stale, committed before the server had seen"),
+    (Outcome::Starting, "stale, committed by a starting server"),
+    (Outcome::Violation, "stale, committed after the server had seen"),
+    (Outcome::Termless, "committed without any term"),
+];
+
+#[derive(Default)]
+pub struct Verdict {
+    counts: BTreeMap<(Writer, Outcome), usize>,
+    quotes: Vec<String>,
+    /// How many terms Regent and stock had.
+    terms: (usize, usize),
+    /// From each end of a term to each running server's proof of it, in order: how tight the judgement is.
+    proof_delays: Vec<SignedDuration>,
+}
+
+impl Writer {
+    pub fn is_regent(self) -> bool {
+        self != Self::Stock
+    }
+
+    fn of(write: &AuditEvent) -> Self {
+        match Term::stamped_on(write) {
+            Some(_) => Self::Stamped,
+            None if write.user_agent.starts_with("kube-controller-manager/") => Self::Stock,
+            None => Self::Unstamped,
+        }
+    }
+}
+
+impl Verdict {
+    pub fn of(logs: &[PathBuf]) -> Self {
+        let is_read = |line: &str| {
+            ["get", "list", "watch"].iter().any(|verb| line.contains(&format!("\"verb\":\"{verb}\"")))
+        };
+        let logs: Vec<_> = logs.iter().map(|log| read_audit(log, &mut 0, |line| !is_read(line))).collect();
+        Self::of_events(&logs)
+    }
+
+    fn of_events(logs: &[Vec<AuditEvent>]) -> Self {
+        let history = History::of(logs.iter().flatten());
+        let mut verdict = Self { terms: history.terms(), ..Self::default() };
+        for (life, log) in logs.iter().enumerate() {
+            let proofs = Proofs::of(log);
+            verdict.proof_delays.extend(proofs.delays(&history));
+            // Only the managers come through proxies.
+            for write in log.iter().filter(|event| event.is_work() && event.source() != Ipv4Addr::LOCALHOST) {
+                if let Some((outcome, lateness)) = judge(write, &history, &proofs) {
+                    verdict.record(write, life, outcome, lateness);
+                }
+            }
+        }
+        verdict.proof_delays.sort();
+        verdict
+    }
+
+    fn record(&mut self, write: &AuditEvent, life: usize, outcome: Outcome, lateness: SignedDuration) {
+        use Outcome::*;
+        let writer = Writer::of(write);
+        let count = self.counts.entry((writer, outcome)).or_default();
+        *count += 1;
+        let is_remarkable =
+            writer == Writer::Unstamped || matches!(outcome, Lagging | Starting | Violation | Termless);
+        if writer.is_regent() && *count <= QUOTES && is_remarkable {
+            let AuditEvent { verb, uri, received, .. } = write;
+            self.quotes.push(format!(
+                "{outcome:?}, {writer:?}: {verb:?} {uri} from {} in log {life} at {received}, {} ms after its term",
+                write.source(),
+                lateness.as_millis(),
+            ));
+        }
+    }
+
+    pub fn count(&self, by: impl Fn(Writer) -> bool, outcome: Outcome) -> usize {
+        self.counts.iter().filter(|(key, _)| by(key.0) && key.1 == outcome).map(|(_, count)| count).sum()
+    }
+}
+
+/// Also says how long after its term the write was received. A write that failed within its term is of no interest.
+fn judge(write: &AuditEvent, history: &History, proofs: &Proofs) -> Option<(Outcome, SignedDuration)> {
+    let Some(term) = Term::stamped_on(write).or_else(|| history.term_of_sender(write)) else {
+        return write.succeeded().then_some((Outcome::Termless, SignedDuration::ZERO));
+    };
+    let end = history.end_of(&term);
+    let lateness = end.map_or(SignedDuration::ZERO, |end| write.received.duration_since(end.answered));
+    let had_seen = proofs.end_of(&term, end).is_some_and(|seen| seen < write.received);
+    let is_stale = had_seen || lateness.is_positive();
+    let outcome = match write.code() {
+        _ if write.is_refused_by_the_fence() => Outcome::Refused,
+        200..300 if had_seen => Outcome::Violation,
+        200..300 if is_stale && proofs.began_before(write.received) => Outcome::Lagging,
+        200..300 if is_stale => Outcome::Starting,
+        200..300 if end.is_some_and(|end| end.received < write.stage_time) => Outcome::InFlight,
+        200..300 => Outcome::Rightful,
+        400..500 if is_stale => Outcome::Rejected,
+        _ if is_stale => Outcome::Unknown,
+        _ => return None,
+    };
+    Some((outcome, lateness))
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "terms: {} of Regent, {} of stock", self.terms.0, self.terms.1)?;
+        writeln!(f, "{:<46}{:>10}{:>11}{:>10}", "writes", "stamped", "unstamped", "stock")?;
+        for (outcome, label) in ROWS {
+            let [stamped, unstamped, stock] = [Writer::Stamped, Writer::Unstamped, Writer::Stock]
+                .map(|writer| self.count(|other| other == writer, outcome));
+            writeln!(f, "{label:<46}{stamped:>10}{unstamped:>11}{stock:>10}")?;
+        }
+        if let Some(last) = self.proof_delays.len().checked_sub(1) {
+            let [median, most, worst] =
+                [50, 90, 100].map(|rank| self.proof_delays[last * rank / 100].as_millis());
+            writeln!(
+                f,
+                "a server showed a term's end after {median} ms (median), {most} ms (90%), {worst} ms (worst)"
+            )?;
+        }
+        self.quotes.iter().try_for_each(|quote| writeln!(f, "{quote}"))
+    }
+}

@@ -1,0 +1,115 @@
+//! Seeded faults under a steady workload, judged from the audit logs. `docs/testing.md` gives the method.
+
+mod arena;
+mod fault;
+mod judge;
+mod schedule;
+mod witness;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use regent::sandbox::ControlPlane;
+
+use crate::harness::{Cluster, eventually, holds};
+use arena::{Arena, Build};
+use judge::{Outcome, Verdict, Writer};
+use workload::Workload;
+
+/// A number from the environment.
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(
+        text.parse().unwrap_or_else(|error| panic!("cannot use {name}={text}: {error}; give a whole number")),
+    )
+}
+
+async fn fenced_cluster(extra_api_servers: u8) -> Cluster {
+    let cluster = Cluster::start(ControlPlane::builder().extra_api_servers(extra_api_servers)).await;
+    cluster.install_fence().await;
+    cluster.with_nodes(1).await
+}
+
+/// Runs `faults` while the workload changes and the witness probes.
+async fn under_load<T>(
+    cluster: &Cluster,
+    workload: &Workload,
+    seed: u64,
+    faults: impl Future<Output = T>,
+) -> T {
+    tokio::select! {
+        outcome = faults => outcome,
+        never = workload.churn(seed) => match never {},
+        never = witness::follow(cluster) => match never {},
+    }
+}
+
+#[tokio::test]
+async fn no_stale_write_commits_and_the_workload_converges() {
+    let seed = setting("REGENT_CHAOS_SEED").unwrap_or_else(|| fastrand::u64(..));
+    let schedule = schedule::draw(seed, setting("REGENT_CHAOS_FAULTS").map(|count| count as usize));
+    println!("REGENT_CHAOS_SEED={seed} REGENT_CHAOS_FAULTS={}", schedule.len());
+    let cluster = fenced_cluster(1).await;
+    let workload = Workload::create(&cluster).await;
+    let mut arena = Arena::new(&cluster, seed);
+    let (start, mut counts) = (Instant::now(), BTreeMap::<_, usize>::new());
+    under_load(&cluster, &workload, seed, async {
+        arena.enter(&[Build::Regent; 3]).await;
+        // Whatever the seed, the fence is put to the test at least once.
+        arena.deliver_a_stale_create().await;
+        arena.enter(&[Build::Stock]).await;
+        for (index, step) in schedule.iter().enumerate() {
+            let leader = arena.inflict(step).await;
+            let seconds = start.elapsed().as_secs();
+            println!(
+                "{seconds:>5} s {:>4}/{}  {:?}, while {leader:?} led",
+                index + 1,
+                schedule.len(),
+                step.fault
+            );
+            *counts.entry(step.fault).or_default() += 1;
+        }
+    })
+    .await;
+    let pods = workload.converge(&mut arena).await;
+
+    let verdict = Verdict::of(&arena.audit_logs());
+    println!("\nseed {seed}, {} faults in {} s: {counts:#?}", schedule.len(), start.elapsed().as_secs());
+    println!("exits: {:?}\n{verdict}", arena.exits);
+    println!(
+        "{}",
+        pods.as_ref().map_or_else(ToString::to_string, |pods| format!("converged on {pods} pods"))
+    );
+    assert_eq!(verdict.count(Writer::is_regent, Outcome::Violation), 0, "a stale write committed");
+    assert_eq!(verdict.count(Writer::is_regent, Outcome::Termless), 0, "a replica wrote without a term");
+    assert_ne!(verdict.count(Writer::is_regent, Outcome::Refused), 0, "no stale write was provoked");
+    assert!(arena.crashes.is_empty(), "Regent failed:\n{}", arena.crashes.join("\n\n"));
+    pods.unwrap();
+}
+
+async fn is_caught(build: Build, writer: Writer) {
+    let cluster = fenced_cluster(0).await;
+    let workload = Workload::create(&cluster).await;
+    let mut arena = Arena::new(&cluster, 0);
+    under_load(&cluster, &workload, 0, async {
+        arena.enter(&[build; 2]).await;
+        arena.deliver_a_stale_create().await;
+    })
+    .await;
+    eventually("the judge finds a violation", async || {
+        let verdict = Verdict::of(&arena.audit_logs());
+        holds!(verdict.count(|other| other == writer, Outcome::Violation) > 0, "{verdict}")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_judge_catches_stock() {
+    is_caught(Build::Stock, Writer::Stock).await;
+}
+
+#[tokio::test]
+async fn the_judge_catches_regent_with_fencing_off() {
+    is_caught(Build::Unfenced, Writer::Unstamped).await;
+}

@@ -1,0 +1,68 @@
+//! The flags that choose and tune controllers.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use regent::sandbox::{Signal, User};
+use serde_json::Value;
+
+use super::objects::workload;
+use crate::harness::{Auth, Cluster, Fault, Match, Replica};
+use crate::lifecycle::{GLACIAL, Seat};
+
+const OLD_NAMES: &str = "attachdetach,bootstrapsigner,cloud-node-lifecycle,clusterrole-aggregation,cronjob,\
+    csrapproving,csrcleaner,csrsigning,daemonset,deployment,disruption,endpoint,endpointslice,\
+    endpointslicemirroring,ephemeral-volume,garbagecollector,horizontalpodautoscaling,job,\
+    legacy-service-account-token-cleaner,namespace,nodeipam,nodelifecycle,persistentvolume-binder,\
+    persistentvolume-expander,podgc,pv-protection,pvc-protection,replicaset,replicationcontroller,\
+    resource-claim-controller,resourcequota,root-ca-cert-publisher,route,service,serviceaccount,\
+    serviceaccount-token,statefulset,storage-version-gc,tokencleaner,ttl,ttl-after-finished";
+
+/// The controllers that a replica says it has, or lacks.
+async fn selected(replica: &Replica) -> BTreeSet<String> {
+    let lines = replica.logged("starting Regent").await + " " + &replica.logged("nobody runs").await;
+    lines.split([' ', ',', '"']).filter(|word| word.ends_with("-controller")).map(String::from).collect()
+}
+
+#[tokio::test]
+async fn old_names_mean_what_they_mean_to_stock() {
+    let cluster = Cluster::shared().await;
+    let seat = Seat::new(cluster);
+    // While it leads, the other two touch nothing.
+    let leader = seat.regent(GLACIAL).start().await;
+    leader.leads().await;
+    let flag = format!("--controllers={OLD_NAMES}");
+    let stock = seat.worker(cluster.stock(), GLACIAL).flag(&flag).start().await;
+    let regent = seat.worker(cluster.regent(), GLACIAL).flag(&flag).start().await;
+
+    stock.passes("/healthz").await;
+    let config = stock.get("/configz", Auth::Certificate(User::admin())).await.unwrap().body;
+    let config: Value = serde_json::from_str(&config).unwrap();
+    let names = config["kubecontrollermanager.config.k8s.io"]["Generic"]["Controllers"].clone();
+    assert_eq!(selected(&regent).await, serde_json::from_value(names).unwrap());
+}
+
+#[tokio::test]
+async fn start_interval_garbage_collection_and_shutdown_timeout_are_honoured() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.inhabitable("settings").await, cluster.proxy());
+    let flags = [
+        "--controllers=garbagecollector,replicaset,serviceaccount",
+        "--enable-garbage-collector=false",
+        "--controller-start-interval=1h",
+        "--controller-shutdown-timeout=1s",
+    ];
+    let leader = cluster.regent().via(&proxy).flags(flags).start().await;
+    let hanging = proxy.inject(Match::write("/pods"), Fault::Swallow);
+    cluster.create::<ReplicaSet>(&namespace, workload("web", 1)).await;
+    hanging.hit().await;
+    let active = async |name| leader.metric("regent_controller_active", &[("controller", name)]).await.ok();
+    assert_eq!(active("garbage-collector-controller").await, None);
+    assert_eq!(active("serviceaccount-controller").await, Some(0.0));
+
+    leader.signal(Signal::Terminate);
+    assert_eq!(leader.exit_code().await, Some(4));
+    let line = leader.logged("the drain overran 1.0s").await;
+    assert!(line.contains(&format!("[replicaset-controller on {namespace}/web]")), "{line}");
+    assert_ne!(Seat::named(&cluster, "kube-controller-manager").holder().await, "");
+}

@@ -1,0 +1,81 @@
+//! The two control planes that all scenarios share.
+
+use regent::sandbox::ControlPlane;
+use tokio::sync::OnceCell;
+
+use super::manifests;
+use crate::harness::{Cluster, Launch, Proxy, Replica};
+
+/// Both sides run exactly these: the controllers that Regent has.
+const CONTROLLERS: &[&str] = &[
+    "deployment-controller",
+    "garbage-collector-controller",
+    "namespace-controller",
+    "replicaset-controller",
+    "replicationcontroller-controller",
+    "root-ca-certificate-publisher-controller",
+    "serviceaccount-controller",
+    "serviceaccount-token-controller",
+];
+
+pub struct Rig {
+    pub stock: Station,
+    pub candidate: Station,
+    /// In front of the candidate, for planting bugs.
+    pub proxy: Proxy,
+}
+
+pub struct Station {
+    pub replica: Replica,
+    pub cluster: Cluster,
+}
+
+impl Rig {
+    pub async fn shared() -> &'static Self {
+        static RIG: OnceCell<Rig> = OnceCell::const_new();
+        RIG.get_or_init(|| Box::pin(Self::start())).await
+    }
+
+    async fn start() -> Self {
+        let first = prepare(Cluster::dedicated().await).await;
+        // With the same keys, published CA bundles and token headers are equal as they stand.
+        let second = prepare(Cluster::start(ControlPlane::builder().keys_of(&first)).await).await;
+        let proxy = second.proxy();
+        let candidate = match std::env::var("REGENT_DIFFERENTIAL").as_deref() {
+            Err(_) | Ok("" | "regent") => second.regent(),
+            Ok("stock") => second.stock().flag("--kube-api-content-type=application/json"),
+            Ok(_) => panic!("REGENT_DIFFERENTIAL must be `regent` or `stock`"),
+        };
+        let (stock, candidate) = tokio::join!(run(first.stock()), run(candidate.via(&proxy)));
+        Self {
+            stock: Station { replica: stock, cluster: first },
+            candidate: Station { replica: candidate, cluster: second },
+            proxy,
+        }
+    }
+}
+
+async fn prepare(cluster: Cluster) -> Cluster {
+    // Before the managers start, since stock looks for new kinds only twice a minute.
+    let kubectl = cluster.kubectl("default");
+    kubectl.apply(manifests::widget_definition()).await;
+    crate::harness::eventually("Widgets are served", async || {
+        Ok(cluster.admin().list_api_group_resources(manifests::WIDGET_API).await?)
+    })
+    .await;
+    // One node, so that placement is the same on both sides and plays no part in scaling down.
+    cluster.with_nodes(1).await
+}
+
+async fn run(launch: Launch<'_>) -> Replica {
+    let launch = launch.flag(format!("--controllers={}", CONTROLLERS.join(","))).flags([
+        "--kube-api-qps=1000",
+        "--kube-api-burst=1000",
+        // A starved machine must not cost every later scenario its leader.
+        "--leader-elect-lease-duration=10m",
+        "--leader-elect-renew-deadline=9m",
+    ]);
+    let replica = launch.start().await;
+    replica.leads().await;
+    replica
+}

@@ -1,0 +1,138 @@
+//! Steps that are taken on both sides, and checkpoints that compare them.
+
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use kube::api::{ListParams, Patch};
+use serde_json::{Value, json};
+
+use super::World;
+use super::diff::differences;
+use super::rig::Rig;
+use super::side::Side;
+use crate::harness::{PATIENCE, ensure, eventually, unique};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How long both sides must stay equal and unchanged.
+const REST: Duration = Duration::from_millis(600);
+/// How long both may stay different and unchanged. Stock's longest timer in these scenarios is 8 s.
+const STALEMATE: Duration = Duration::from_secs(20);
+const LINES_SHOWN: usize = 15;
+
+pub struct Scenario {
+    pub namespace: String,
+    /// Stock, then the candidate.
+    pub sides: [Side; 2],
+}
+
+impl Scenario {
+    /// Makes a Namespace on both sides, and waits until pods can be created in it.
+    pub async fn new(name: &str) -> Self {
+        let (rig, namespace) = (Rig::shared().await, unique(name));
+        let sides = [&rig.stock, &rig.candidate].map(|station| Side::new(station, &namespace));
+        let mut scenario = Self { namespace: namespace.clone(), sides };
+        scenario
+            .create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
+            .await;
+        scenario
+            .checkpoint("new", |w| w.has("ServiceAccount/default") && w.has("ConfigMap/kube-root-ca.crt"))
+            .await;
+        scenario
+    }
+
+    /// Creates an object. Owner references without a UID get that of the object that they name.
+    pub async fn create(&mut self, manifest: Value) {
+        for side in &mut self.sides {
+            side.create(manifest.clone()).await;
+        }
+    }
+
+    /// Merges `patch` into the object `Kind/name`.
+    pub async fn patch(&self, key: &str, patch: Value) {
+        let (kind, name) = key.split_once('/').unwrap();
+        for side in &self.sides {
+            side.api(kind).patch(name, &Default::default(), &Patch::Merge(&patch)).await.unwrap();
+        }
+    }
+
+    /// Merges `patch` into any `count` pods that match `selector`, which must all be alike.
+    pub async fn patch_pods(&self, selector: &str, count: usize, patch: Value) {
+        for api in self.sides.iter().map(|side| side.api("Pod")) {
+            let pods = api.list(&ListParams::default().labels(selector)).await.unwrap().items;
+            for pod in &pods[..count] {
+                api.patch(&pod.name_any(), &Default::default(), &Patch::Merge(&patch)).await.unwrap();
+            }
+        }
+    }
+
+    /// Runs a command that must succeed and print the same on both sides, and returns what it printed.
+    pub async fn kubectl(&self, command: &str) -> String {
+        self.kubectl_filtered(command, |output| output).await
+    }
+
+    /// Like [`Scenario::kubectl`], for output of which only a part can be equal.
+    pub async fn kubectl_filtered(&self, command: &str, filter: impl Fn(String) -> String) -> String {
+        let run = async |side: &Side| filter(side.normalizer.text(&side.kubectl.run(command).await));
+        let (stock, candidate) = tokio::join!(run(&self.sides[0]), run(&self.sides[1]));
+        assert!(
+            stock == candidate,
+            "kubectl {command} printed under stock:\n{stock}\nbut here:\n{candidate}"
+        );
+        stock
+    }
+
+    /// Waits until `reached` holds on each side, and compares nothing. For states in which stock itself varies.
+    pub async fn pass(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
+        for (side, who) in self.sides.iter_mut().zip(["stock", "the candidate"]) {
+            eventually(&format!("{who} passes {name:?}"), async || {
+                let world = side.observe().await;
+                ensure!(reached(&world), "it has {:?}", world.0.keys());
+                Ok(())
+            })
+            .await;
+        }
+    }
+
+    /// Waits until both sides rest in the same state, one for which `reached` holds.
+    pub async fn checkpoint(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
+        let Err(mut lines) = self.compare(STALEMATE, reached).await else { return };
+        if lines.len() > LINES_SHOWN {
+            let more = lines.split_off(LINES_SHOWN).len();
+            lines.push(format!("and {more} more"));
+        }
+        self.sides[1].station.replica.print_log();
+        panic!("checkpoint {name:?} in {}:\n  {}\n", self.namespace, lines.join("\n  "));
+    }
+
+    /// Gives up, with the differences, once neither side has changed for `stalemate`.
+    pub async fn compare(
+        &mut self,
+        stalemate: Duration,
+        reached: impl Fn(&World) -> bool,
+    ) -> Result<(), Vec<String>> {
+        let start = Instant::now();
+        let (mut last, mut since) = (Default::default(), start);
+        loop {
+            let [stock, candidate] = &mut self.sides;
+            let worlds = tokio::join!(stock.observe(), candidate.observe());
+            if worlds != last {
+                (last, since) = (worlds, Instant::now());
+            }
+            let (stock, candidate) = &last;
+            if stock == candidate && reached(stock) {
+                if since.elapsed() >= REST {
+                    return Ok(());
+                }
+            } else if since.elapsed() >= stalemate || start.elapsed() >= PATIENCE {
+                let mut lines = differences(stock, candidate);
+                if !reached(stock) {
+                    let keys: Vec<_> = stock.0.keys().collect();
+                    lines.insert(0, format!("stock itself has not reached the checkpoint; it has {keys:?}"));
+                }
+                return Err(lines);
+            }
+            assert!(start.elapsed() < PATIENCE + stalemate, "{} never comes to rest", self.namespace);
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! A Namespace's normalized contents.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::side::text;
+
+/// Entries by `Kind/name`. Generated names collapse, so one key can have several objects.
+#[derive(Clone, Default, PartialEq)]
+pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
+
+impl World {
+    pub(super) fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
+        let mut entries = BTreeMap::from([("objects created by the manager".into(), vec![json!(creations)])]);
+        for object in objects {
+            if object["kind"] == "Event" {
+                let about = &object["involvedObject"];
+                let [level, reason, kind, name] =
+                    [&object["type"], &object["reason"], &about["kind"], &about["name"]].map(text);
+                entries.insert(
+                    format!("{level} event {reason} on {kind}/{name}"),
+                    vec![json!({"reason": reason})],
+                );
+            } else {
+                let key = format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]));
+                entries.entry(key).or_default().push(object);
+            }
+        }
+        entries.values_mut().for_each(|objects| objects.sort_by_cached_key(Value::to_string));
+        Self(entries)
+    }
+
+    /// The object `Kind/name`, or null.
+    pub fn get(&self, key: &str) -> &Value {
+        self.0.get(key).map_or(&Value::Null, |objects| &objects[0])
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.0.values().flatten().filter(move |object| object["kind"] == kind)
+    }
+
+    pub fn count(&self, kind: &str) -> usize {
+        self.all(kind).count()
+    }
+
+    /// A count in the object's status. An absent one is 0.
+    pub fn status(&self, key: &str, field: &str) -> u64 {
+        self.get(key)["status"][field].as_u64().unwrap_or(0)
+    }
+
+    /// The reason of the object's condition, or `""`.
+    pub fn reason(&self, key: &str, condition: &str) -> &str {
+        let mut conditions = self.get(key)["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.find(|c| c["type"] == condition).map_or("", |c| text(&c["reason"]))
+    }
+
+    pub fn has_event(&self, reason: &str) -> bool {
+        self.0.values().flatten().any(|entry| entry["reason"] == reason)
+    }
+}

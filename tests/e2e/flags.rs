@@ -1,0 +1,167 @@
+//! The command line of the real binary.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use regent::sandbox::{File, Program, Signal, User};
+use serde_json::Value;
+
+use crate::harness::{Cluster, unique};
+use crate::serving::{idle, serving};
+
+#[tokio::test]
+async fn the_table_has_every_flag_of_stock_with_its_default() {
+    let help =
+        Command::new(Program::ControllerManager.locate().await.unwrap()).arg("--help").output().unwrap();
+    let help = String::from_utf8(help.stdout).unwrap();
+    let entries =
+        help.lines().filter_map(|line| line.strip_prefix("      --").or(line.strip_prefix("  -v, --")));
+    let mut stock: BTreeMap<_, _> = entries.map(|entry| (entry.split(' ').next().unwrap(), entry)).collect();
+    stock.remove("version");
+    // A unit test holds this page to the table.
+    let rows = include_str!("../../docs/flags.md").lines().filter_map(|line| line.strip_prefix("| `--"));
+    let mut only_ours = Vec::new();
+    for row in rows {
+        let cells: Vec<_> = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect();
+        let Some(entry) = stock.remove(cells[0]) else {
+            only_ours.push(cells[0]);
+            continue;
+        };
+        let default =
+            entry.rsplit_once("(default ").map(|(_, value)| value.trim_matches([')', '[', ']', '"']));
+        if let Some(default) = default.filter(|_| cells[1] == "honoured" && cells[0] != "kube-api-qps") {
+            assert_eq!(cells[2], default, "the default of --{}", cells[0]);
+        }
+    }
+    assert!(stock.is_empty(), "not in the table: {:?}", stock.keys());
+    // The last two are stock's, and hidden from its help.
+    let expected = [
+        "fencing",
+        "allow-missing-controllers",
+        "controller-shutdown-timeout",
+        "allow-untagged-cloud",
+        "node-sync-period",
+    ];
+    assert_eq!(only_ours, expected);
+}
+
+#[test]
+fn bad_input_ends_with_code_2_and_one_line_that_names_the_flag_and_the_fix() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("broken"), "users: hunter2\n").unwrap();
+    let cases = [
+        ("--kubeconfg=x", "did you mean --kubeconfig?"),
+        ("--secure-port=70000", "from 0 to 65535"),
+        ("--secure-port", "needs a value"),
+        ("--leader-elect=yes", "use true or false"),
+        ("--leader-elect-lease-duration=5s", "must be over the renew deadline"),
+        ("--leader-elect-resource-lock=endpoints", "To migrate"),
+        ("--node-monitor-period=5\n", "with units"),
+        ("--controllers=deploymnet", "no controller called \"deploymnet\""),
+        ("--fencing=maybe", "auto, required or off"),
+        ("--controllers=storage-version-gc", "--allow-missing-controllers"),
+        ("--feature-gates=PodDeletionCost=false", "set PodDeletionCost=true"),
+        ("--emulated-version=1.31", "1.34"),
+        ("--enable-leader-migration", "leave the flag out"),
+        ("--cloud-provider=aws", "use external"),
+        ("--tls-cert-file=a", "also set --tls-private-key-file"),
+        ("--master=https://me:hunter2@localhost", "no user or password"),
+        ("--kubeconfig=", "set it, or --master"),
+        ("--kubeconfig=broken", "line 1"),
+    ];
+    for (flag, fix) in cases {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_regent"));
+        command.env_clear().current_dir(&directory).args(["--secure-port=0", "--controllers=", flag]);
+        let output = command.output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!((output.status.code(), said.lines().count()), (Some(2), 1), "{flag}: {said}");
+        assert!(said.contains(flag.split('=').next().unwrap()) && said.contains(fix), "{flag}: {said}");
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn the_flags_that_distributions_add_to_kubeadms_lead_and_stop_cleanly() {
+    let cluster = Cluster::dedicated().await;
+    let path = |file| cluster.path(file).display().to_string();
+    let mut k3s = format!(
+        "--controllers=*,tokencleaner,-service,-route,-cloud-node-lifecycle --configure-cloud-routes=false \
+         --profiling=false --cluster-cidr=10.42.0.0/16,2001:db8::/56 --vmodule= --tls-cert-file={} \
+         --tls-private-key-file={}",
+        path(File::ServingCertificate),
+        path(File::ServingKey),
+    );
+    for signer in ["kube-apiserver-client", "kubelet-client", "kubelet-serving", "legacy-unknown"] {
+        k3s += &format!(" --cluster-signing-{signer}-cert-file={}", path(File::CaCertificate));
+        k3s += &format!(" --cluster-signing-{signer}-key-file={}", path(File::CaKey));
+    }
+    let rke2 =
+        format!("{k3s} --permit-port-sharing=true --terminated-pod-gc-threshold=1000 --profiling=false");
+    let k0s = "--node-cidr-mask-size=24 --node-cidr-mask-size-ipv4=24 --node-cidr-mask-size-ipv6=110 --v=1";
+    let openshift =
+        "--controllers=* --controllers=-ttl --controllers=-bootstrapsigner --controllers=-tokencleaner";
+    for flags in ["", &k3s, &rke2, k0s, openshift] {
+        let replica = cluster.regent().flags(flags.split_whitespace()).start().await;
+        replica.leads().await;
+        replica.signal(Signal::Terminate);
+        assert_eq!(replica.exit_code().await, Some(0), "{flags}");
+        let notices = replica.log().matches("--profiling has no effect").count();
+        assert_eq!(notices, usize::from(flags.contains("--profiling")), "{flags}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_cannot_forge_a_log_line_in_either_format() {
+    let directory = tempfile::tempdir().unwrap();
+    let flag = format!("--cert-dir={}/a\nforged", directory.path().display());
+    let text = serving(&[&flag]).await;
+    assert!(text.logged("self-signed").await.contains("a\\nforged"));
+
+    let json = serving(&[&format!("{flag}2"), "--logging-format=json"]).await;
+    let line: Value = serde_json::from_str(&json.logged("self-signed").await).unwrap();
+    assert_eq!(line["level"], "INFO");
+    assert!(line["message"].as_str().unwrap().contains("a\nforged2"));
+}
+
+#[tokio::test]
+async fn master_overrides_the_server_of_the_kubeconfig() {
+    let cluster = Cluster::shared().await;
+    let dead = regent::sandbox::Port::reserve().unwrap();
+    let kubeconfig = cluster.kubeconfig_via(&User::admin(), dead.address()).unwrap();
+    let launch =
+        idle(cluster.regent()).kubeconfig(kubeconfig).flag(format!("--master={}", cluster.address()));
+    launch.start().await.leads().await;
+}
+
+/// A private mount namespace puts the pod's files where a pod has them.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs unshare(1) and user namespaces; run it with --ignored"]
+async fn in_a_pod_its_service_account_is_used() {
+    let cluster = Cluster::shared().await;
+    let namespace = cluster.namespace("pod").await;
+    let kubectl = cluster.kubectl(&namespace);
+    kubectl.run("create serviceaccount regent").await;
+    let grant = format!("create clusterrolebinding {} --clusterrole=cluster-admin", unique("pod"));
+    kubectl.run(&format!("{grant} --serviceaccount={namespace}:regent")).await;
+    let files = tempfile::tempdir().unwrap();
+    std::fs::write(files.path().join("token"), kubectl.run("create token regent").await.trim()).unwrap();
+    std::fs::write(files.path().join("namespace"), &namespace).unwrap();
+    std::fs::copy(cluster.path(File::CaCertificate), files.path().join("ca.crt")).unwrap();
+
+    let script = "mount -t tmpfs none /var/run && mkdir -p /var/run/secrets/kubernetes.io && \
+                  ln -s \"$0\" /var/run/secrets/kubernetes.io/serviceaccount && exec \"$@\"";
+    let port = std::sync::Arc::new(regent::sandbox::Port::reserve().unwrap());
+    let launch = cluster.program("/usr/bin/unshare").port(port.clone()).bare();
+    let launch = launch
+        .flags(["--map-root-user", "--mount", "/bin/sh", "-c", script, files.path().to_str().unwrap()])
+        .flags([
+            env!("CARGO_BIN_EXE_regent"),
+            "--bind-address=127.0.0.1",
+            &format!("--secure-port={}", port.number()),
+        ])
+        .env("PATH", "/usr/bin:/bin")
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        .env("KUBERNETES_SERVICE_PORT", cluster.address().port().to_string());
+    idle(launch).start().await.leads().await;
+}

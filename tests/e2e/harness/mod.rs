@@ -1,0 +1,23 @@
+//! What the end-to-end tests stand on. Everything here panics, with the reason, where it cannot go on.
+
+// A toolbox: not every fault or field has a test that uses it.
+#![allow(dead_code, unused_imports, unused_macros)]
+
+mod audit;
+mod cluster;
+mod example;
+mod kubectl;
+mod launch;
+mod proxy;
+mod replica;
+mod wait;
+
+pub use audit::{AuditEvent, LeaseRecord, MANAGER_LEASE, Stage, Verb, read_audit};
+pub use cluster::{Cluster, unique};
+pub use example::example;
+pub use kubectl::{Kubectl, Output};
+pub use launch::Launch;
+pub use proxy::{Fault, Match, Proxy, Rule, Seen};
+pub use replica::{Auth, Replica, Reply};
+pub use wait::{Check, PATIENCE, eventually, eventually_within, throughout};
+pub(crate) use wait::{ensure, holds};

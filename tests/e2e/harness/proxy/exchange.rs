@@ -1,0 +1,138 @@
+//! One request and its reply.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use bytes::{Bytes, BytesMut};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::connection::Link;
+use super::{Fault, Seen, Shared};
+use crate::harness::Check;
+
+type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+type Events = mpsc::Sender<hyper::Result<Frame<Bytes>>>;
+
+/// An error cuts the client's connection.
+pub(super) async fn handle(link: Arc<Link>, request: Request<Incoming>) -> Check<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let request = Request::from_parts(head, body.collect().await?.to_bytes());
+    // A task of its own, as a request that is on its way does not vanish with its sender.
+    link.shared.tasks.spawn(relay(link.clone(), request)).await?
+}
+
+async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<Body>> {
+    let shared = &link.shared;
+    let seen = Seen {
+        method: request.method().clone(),
+        path: request.uri().path().into(),
+        query: request.uri().query().unwrap_or_default().into(),
+        at: Instant::now(),
+        connection: link.serial,
+        serial: shared.next_serial(),
+    };
+    shared.seen.lock().push(seen.clone());
+    let mut claim = None;
+    shared.faults.send_if_modified(|faults| {
+        claim = faults.claim(&seen);
+        false
+    });
+    let released = |rule: usize| shared.until(move |faults| faults.rules[rule].released);
+
+    match claim {
+        Some((_, Fault::Swallow)) => std::future::pending().await,
+        Some((_, Fault::CutRequest)) => return Err("cut by a rule".into()),
+        Some((rule, Fault::DelayRequest)) => released(rule).await,
+        Some((_, Fault::Rewrite(edit))) => {
+            let mut body = serde_json::from_slice(request.body()).expect("only JSON can be rewritten");
+            edit(&mut body);
+            *request.body_mut() = body.to_string().into();
+            request.headers_mut().remove(CONTENT_LENGTH);
+        }
+        _ => {}
+    }
+    if seen.is_watch() {
+        request.headers_mut().remove(ACCEPT_ENCODING);
+    }
+    let response = link.forward(request.map(Full::new)).await?;
+    match claim {
+        Some((_, Fault::CutReply)) => return Err("cut by a rule".into()),
+        Some((rule, Fault::HoldReply)) => released(rule).await,
+        _ => {}
+    }
+    if !seen.is_watch() || !response.status().is_success() {
+        return Ok(response.map(BodyExt::boxed_unsync));
+    }
+
+    let json =
+        response.headers().get(CONTENT_TYPE).is_some_and(|t| t.as_bytes().starts_with(b"application/json"));
+    Ok(response.map(|upstream| {
+        let (events, mut inbox) = mpsc::channel(1);
+        shared.open_watches.fetch_add(1, SeqCst);
+        shared.tasks.spawn(Watch { shared: shared.clone(), seen, json, events }.run(upstream));
+        StreamBody::new(futures::stream::poll_fn(move |context| inbox.poll_recv(context))).boxed_unsync()
+    }))
+}
+
+struct Watch {
+    shared: Arc<Shared>,
+    seen: Seen,
+    json: bool,
+    events: Events,
+}
+
+impl Watch {
+    async fn run(self, upstream: Incoming) {
+        tokio::select! {
+            biased;
+            () = self.shared.until(|faults| faults.has_expired(&self.seen)) => self.gone().await,
+            () = self.events.closed() => {}
+            () = self.pass(upstream) => {}
+        }
+        self.shared.open_watches.fetch_sub(1, SeqCst);
+    }
+
+    /// Passes on whole JSON events only, so that the 410 never lands inside one.
+    async fn pass(&self, mut upstream: Incoming) {
+        let mut pending = BytesMut::new();
+        while let Some(frame) = upstream.frame().await {
+            let frame = frame.map(|frame| {
+                pending.extend_from_slice(&frame.into_data().unwrap_or_default());
+                let lines = || pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+                let whole = if self.json { lines() } else { pending.len() };
+                Frame::data(pending.split_to(whole).freeze())
+            });
+            self.unheld().await;
+            let _ = self.events.send(frame).await;
+        }
+        // Or a watch that the server ends while it is held could be resumed, and never see its 410.
+        self.unheld().await;
+    }
+
+    async fn unheld(&self) {
+        self.shared.faults.send_if_modified(|faults| {
+            faults.holding(&self.seen).map(|rule| faults.rules[rule].hit());
+            false
+        });
+        self.shared
+            .until(|faults| faults.holding(&self.seen).is_none() && !faults.has_expired(&self.seen))
+            .await;
+    }
+
+    async fn gone(&self) {
+        assert!(self.json, "only a JSON watch can be expired");
+        let status = json!({
+            "apiVersion": "v1", "kind": "Status", "metadata": {},
+            "status": "Failure", "reason": "Expired", "code": 410, "message": "too old resource version",
+        });
+        let event = format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n");
+        let _ = self.events.send(Ok(Frame::data(event.into()))).await;
+    }
+}

@@ -1,0 +1,14 @@
+//! `regent host`, with real processes and signals.
+
+mod groups;
+mod leftovers;
+mod node_ip;
+mod notify;
+mod operating;
+mod output;
+mod probes;
+mod processes;
+mod rig;
+mod settings;
+mod systemd;
+mod wine;

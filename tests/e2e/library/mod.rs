@@ -1,0 +1,5 @@
+//! The library, as operator authors use it.
+
+mod examples;
+mod in_process;
+mod webhook;

@@ -1,0 +1,18 @@
+//! End-to-end tests: real processes on a real API server. One binary, so that tests share control planes.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, unreachable_pub)]
+
+mod harness;
+
+mod chaos;
+mod controllers;
+mod dev;
+mod differential;
+mod faults;
+mod flags;
+mod handover;
+mod host;
+mod library;
+mod lifecycle;
+mod sandbox;
+mod serving;
