@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Shared, Text};
+use crate::client::{Path, Resource};
 
 /// Names one object of a known kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +21,10 @@ pub(crate) struct Key {
 impl Key {
     pub(crate) fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(crate) fn path(&self, resource: &Resource) -> Path {
+        resource.object(&self.namespace, &self.name)
     }
 
     /// The key of `name` in this key's Namespace.
@@ -145,6 +150,7 @@ pub(crate) struct WireMeta<A: Default = IgnoredAny> {
     generation: i64,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
+    pub(crate) deletion_grace_period_seconds: i64,
     labels: Shared<Labels>,
     annotations: Option<A>,
     owner_references: Shared<[Owner]>,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, Error};
@@ -43,14 +43,16 @@ pub(crate) trait Interned: 'static {
 
 macro_rules! interned {
     ($($type:ty),*) => {$(
-        impl Interned for $type {
-            fn pool() -> &'static Mutex<Pool<Self>> {
-                static POOL: LazyLock<Mutex<Pool<$type>>> = LazyLock::new(Mutex::default);
+        impl $crate::cache::Interned for $type {
+            fn pool() -> &'static parking_lot::Mutex<$crate::cache::Pool<Self>> {
+                use std::sync::LazyLock;
+                static POOL: LazyLock<parking_lot::Mutex<$crate::cache::Pool<$type>>> = LazyLock::new(Default::default);
                 &POOL
             }
         }
     )*};
 }
+pub(crate) use interned;
 
 interned!(str, [Text], super::Labels, [super::Owner]);
 
@@ -71,6 +73,11 @@ impl<T: Interned + ?Sized> Shared<T>
 where
     Arc<T>: DeserializeOwned + Default,
 {
+    /// For a value that is gathered from several places, or has parts that differ between objects and are dropped.
+    pub(crate) fn of(parts: &impl serde::Serialize) -> serde_json::Result<Self> {
+        Self::from_json(&serde_json::to_string(parts)?)
+    }
+
     fn from_json(json: &str) -> serde_json::Result<Self> {
         if let Some(known) = T::pool().lock().values.get(json) {
             return Ok(Self(known.clone()));

@@ -18,6 +18,8 @@ pub(super) struct Config {
     pub(super) burst: u32,
     pub(super) service_account_credentials: bool,
     pub(super) lease: LeaseFlags,
+    pub(super) shadow: bool,
+    pub(super) shadow_patience: Duration,
     pub(super) shutdown_timeout: Duration,
     pub(super) controllers: Vec<String>,
     pub(super) allow_missing_controllers: bool,
@@ -94,7 +96,8 @@ impl Config {
             UsageError::flag("controllers", format!("{error}; use kube-controller-manager's names"))
         })?;
         let missing = selection.missing();
-        if missing.is_empty() || self.allow_missing_controllers {
+        // A shadow takes nothing over, so nothing goes undone.
+        if missing.is_empty() || self.shadow || self.allow_missing_controllers {
             return Ok(selection);
         }
         let problem = format!(

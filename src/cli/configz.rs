@@ -33,6 +33,11 @@ pub(super) fn document(config: &Config) -> Value {
                 },
             },
             "KubeCloudShared": {"UseServiceAccountCredentials": config.service_account_credentials},
+            "CronJobController": {"ConcurrentCronJobSyncs": settings.cron_job_workers},
+            "DaemonSetController": {"ConcurrentDaemonSetSyncs": settings.daemonset_workers},
+            "JobController": {"ConcurrentJobSyncs": settings.job_workers},
+            "StatefulSetController": {"ConcurrentStatefulSetSyncs": settings.statefulset_workers},
+            "TTLAfterFinishedController": {"ConcurrentTTLSyncs": settings.ttl_after_finished_workers},
             "DeploymentController": {"ConcurrentDeploymentSyncs": settings.deployment_workers},
             "GarbageCollectorController": {
                 "EnableGarbageCollector": settings.enable_garbage_collector,

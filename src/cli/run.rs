@@ -78,6 +78,9 @@ async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
         .shutdown_timeout(config.shutdown_timeout)
         .notify(Notifier::from_environment())
         .flush_log_with(move || flusher.flush());
+    if config.shadow {
+        manager.shadow(config.shadow_patience)?;
+    }
     if let (Some(qps), Some(burst)) = (config.qps, NonZeroU32::new(config.burst)) {
         manager.rate_limit(qps, burst);
     }
@@ -102,7 +105,12 @@ fn announce(config: &Config, selection: &Selection) {
         tracing::info!("--{} has no effect: {}", flag.name, flag.about);
     }
     let missing = selection.missing();
-    if !missing.is_empty() {
+    if config.shadow {
+        tracing::info!(
+            lacking = missing.join(","),
+            "in shadow mode: no Lease is taken, and no write is sent"
+        );
+    } else if !missing.is_empty() {
         tracing::warn!("nobody runs these controllers while Regent leads: {}", missing.join(", "));
     }
 }

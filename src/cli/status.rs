@@ -116,18 +116,30 @@ fn is_loopback(url: &Uri) -> bool {
 
 fn table(report: &Report) -> String {
     let or_dash = |text: Option<&str>| text.unwrap_or("-").to_owned();
+    let role = match report {
+        Report { shadow: Some(_), .. } => "shadow",
+        Report { leading: true, .. } => "leader",
+        _ => "standby",
+    };
     let summary = [
         ("Lease:", or_dash(report.lease.as_deref())),
         ("Holder:", or_dash(report.holder.as_deref())),
         ("Replica:", or_dash(report.identity.as_deref())),
-        ("Role:", if report.leading { "leader" } else { "standby" }.into()),
+        ("Role:", role.into()),
         ("Term:", or_dash(report.term.as_deref())),
         ("Fence:", report.fence.as_str().into()),
     ];
     let heading =
         ["CONTROLLER", "SYNCED", "ACTIVE", "QUEUED", "OLDEST WAITING", "LAST ERROR"].map(String::from);
     let rows: Vec<_> = std::iter::once(heading).chain(report.controllers.iter().map(row)).collect();
-    format!("{}\n{}", columns(&summary.map(|(name, value)| [name.into(), value])), columns(&rows))
+    let mut text =
+        format!("{}\n{}", columns(&summary.map(|(name, value)| [name.into(), value])), columns(&rows));
+    if let Some(shadow) = &report.shadow {
+        let writes: Vec<_> =
+            shadow.writes.iter().map(|write| [write.controller.clone(), write.to_string()]).collect();
+        text += &format!("\nShadow: {shadow}\n{}", columns(&writes));
+    }
+    text
 }
 
 fn row(ControllerReport { name, synced, refused, activity }: &ControllerReport) -> [String; 6] {

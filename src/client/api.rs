@@ -1,9 +1,11 @@
 //! The verbs that the built-in controllers use, on raw JSON so that no field is lost to a typed struct.
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::journal::Effect;
@@ -69,6 +71,25 @@ impl Api {
         let mut request = request(Method::GET, &path, Bytes::new())?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
         self.read(request).await
+    }
+
+    /// Like [`Self::get`], for roles that may only list.
+    pub(crate) async fn find<T: DeserializeOwned>(
+        &self,
+        collection: Path,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        Ok(self.list(collection.named(name)).await?.pop())
+    }
+
+    /// A list that is known to be short.
+    pub(crate) async fn list<T: DeserializeOwned>(&self, path: Path) -> Result<Vec<T>, Error> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        let json = self.read(request(Method::GET, &path, Bytes::new())?).await?;
+        Ok(serde_json::from_slice::<List<T>>(&json)?.items.unwrap_or_default())
     }
 
     pub(crate) async fn create(&self, collection: Path, object: &impl Serialize) -> Result<Bytes, Error> {
@@ -140,7 +161,7 @@ impl Api {
     }
 
     async fn read(&self, request: Request<Bytes>) -> Result<Bytes, Error> {
-        self.unless_stopping(self.client.call(request)).await
+        self.unless_stopping(self.call(request)).await
     }
 
     /// A write that has started is awaited: the Lease is released only when none is under way.
@@ -148,7 +169,12 @@ impl Api {
         if self.stop.is_cancelled() {
             return Err(Error::Stopping);
         }
-        self.client.call(request).await
+        self.call(request).await
+    }
+
+    /// Boxed, or every reconcile's future would hold a whole request's for each place that makes one.
+    fn call(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Bytes, Error>> {
+        Box::pin(self.client.call(request))
     }
 }
 

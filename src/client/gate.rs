@@ -28,6 +28,7 @@ pub(crate) struct Gate(Arc<Inner>);
 #[derive(Debug, Default)]
 struct Inner {
     term: Mutex<Term>,
+    diverts: bool,
     term_ended: Condvar,
     stamp: OnceLock<Stamp>,
     stamping: watch::Sender<Stamping>,
@@ -37,6 +38,15 @@ struct Inner {
 impl Gate {
     pub(crate) fn endless() -> Self {
         Self(Arc::new(Inner { term: Mutex::new(Term::Endless), ..Inner::default() }))
+    }
+
+    /// Shadow mode's: it never opens, and writes are turned aside before they reach it.
+    pub(crate) fn diverting() -> Self {
+        Self(Arc::new(Inner { term: Mutex::new(Term::Over), diverts: true, ..Inner::default() }))
+    }
+
+    pub(super) fn diverts(&self) -> bool {
+        self.0.diverts
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -10,7 +10,7 @@ use http::{Method, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::resource::group_and_plural;
+use super::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
@@ -52,14 +52,14 @@ pub(crate) async fn keep<T>(work: impl Future<Output = T>) -> (T, Vec<Entry>) {
 
 /// Records an effect on the resource that `path` is about.
 pub(super) fn note(ledger: &Ledger, path: &str, effect: Effect, answer: &[u8]) {
-    let Some((group, plural)) = group_and_plural(path.split('?').next().unwrap_or(path)) else { return };
-    let mut entry = Entry { group: group.into(), plural: plural.into(), effect, hidden_from: Vec::new() };
+    let Some(Address { group, plural, .. }) = Address::parse(path) else { return };
+    let mut entry = Entry { group, plural, effect, hidden_from: Vec::new() };
     entry.hidden_from = ledger(&entry, answer);
     let _ = JOURNAL.try_with(|journal| {
         let mut journal = journal.borrow_mut();
         // Of several versions of one resource only the highest matters.
         if let (Some(last), Effect::Stored(version)) = (journal.last_mut(), &entry.effect)
-            && (&*last.group, &*last.plural) == (group, plural)
+            && (&last.group, &last.plural) == (&entry.group, &entry.plural)
             && last.hidden_from == entry.hidden_from
             && let Effect::Stored(highest) = &mut last.effect
         {
@@ -70,16 +70,19 @@ pub(super) fn note(ledger: &Ledger, path: &str, effect: Effect, answer: &[u8]) {
     });
 }
 
+pub(super) fn is_dry_run(request: &Request<bytes::Bytes>) -> bool {
+    let asks = |text: &[u8]| memchr::memmem::find(text, b"dryRun").is_some();
+    asks(request.uri().query().unwrap_or_default().as_bytes())
+        || (request.method() == Method::DELETE && asks(request.body()))
+}
+
 /// A write under way. Unless it is settled, its outcome is recorded as unknown: its caller may drop it.
 pub(super) struct Pending<'a>(Option<(&'a Ledger, &'a Request<bytes::Bytes>)>);
 
 impl<'a> Pending<'a> {
     pub(super) fn new(ledger: &'a Ledger, request: &'a Request<bytes::Bytes>) -> Self {
         // A dry run answers like a real write, and its effect would be awaited for ever.
-        let asks_dry_run = |text: &[u8]| memchr::memmem::find(text, b"dryRun").is_some();
-        let is_dry_run = asks_dry_run(request.uri().query().unwrap_or_default().as_bytes())
-            || (request.method() == Method::DELETE && asks_dry_run(request.body()));
-        Self((!is_dry_run).then_some((ledger, request)))
+        Self((!is_dry_run(request)).then_some((ledger, request)))
     }
 
     pub(super) fn had_no_effect(mut self) {

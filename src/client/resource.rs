@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// Names may hold nearly anything (a Role may be called `a?b#c`), so all but these is escaped.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -97,18 +97,37 @@ pub(crate) fn field_equals(path: &str, value: &str) -> String {
     format!("{path}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
 }
 
-/// The group and plural that a request path is about.
-pub(super) fn group_and_plural(path: &str) -> Option<(&str, &str)> {
-    let mut segments = path.split('/').skip(1);
-    let group = match segments.next()? {
-        "api" => "",
-        "apis" => segments.next()?,
-        _ => return None,
-    };
-    let first = segments.nth(1)?;
-    match (first, segments.nth(1)) {
-        ("namespaces", Some("status" | "finalize")) if group.is_empty() => Some((group, first)),
-        ("namespaces", Some(plural)) => Some((group, plural)),
-        _ => Some((group, first)),
+/// What a request path is about. The parts that it lacks are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) namespace: String,
+    pub(crate) plural: String,
+    pub(crate) name: String,
+    pub(crate) subresource: String,
+}
+
+impl Address {
+    pub(crate) fn parse(path: &str) -> Option<Self> {
+        let segments: Vec<_> = path.split('?').next()?.split('/').skip(1).collect();
+        let (group, version, rest) = match &segments[..] {
+            ["api", version, rest @ ..] => ("", version, rest),
+            ["apis", group, version, rest @ ..] => (*group, version, rest),
+            _ => return None,
+        };
+        let (namespace, rest) = match rest {
+            ["namespaces", _, "status" | "finalize"] if group.is_empty() => ("", rest),
+            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
+            _ => ("", rest),
+        };
+        let text = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let [name, subresource] = [1, 2].map(|at| text(rest.get(at).unwrap_or(&"")));
+        let [group, version, namespace, plural] = [group, version, namespace, rest.first()?].map(text);
+        Some(Self { group, version, namespace, plural, name, subresource })
+    }
+
+    pub(crate) fn collection(&self) -> Path {
+        Resource::new(&self.group, &self.version, &self.plural, "").collection(&self.namespace)
     }
 }

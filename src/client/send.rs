@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use super::pool::{Body, Pool};
 use super::service_account::ServiceAccount;
 use super::write::Leadership;
-use super::{Error, Path};
+use super::{Error, Gate, Path, divert};
 
 /// Just over the API server's own limit, so that its verdict usually arrives first.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -90,6 +90,7 @@ impl Client {
     /// The whole answer, whatever its status.
     pub(super) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         match self.leadership_for(&request) {
+            Some(leadership) if leadership.gate.diverts() => Ok(divert::divert(request)),
             Some(leadership) => self.write(leadership, &request).await,
             None => self.exchange(&request).await,
         }
@@ -162,7 +163,9 @@ impl Client {
 
     /// `Some` for a write of leader-only work.
     fn leadership_for(&self, request: &Request<Bytes>) -> Option<&Leadership> {
-        self.0.leadership.as_ref().filter(|_| !request.method().is_safe())
+        let is_free =
+            |gate: &Gate| request.method().is_safe() || (gate.diverts() && divert::is_question(request));
+        self.0.leadership.as_ref().filter(|leadership| !is_free(&leadership.gate))
     }
 
     fn addressed(&self, request: &Request<Bytes>) -> Result<Request<Bytes>, Error> {

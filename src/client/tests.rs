@@ -4,7 +4,7 @@ use http::Method;
 
 use super::credentials::bearer;
 use super::journal::{self, Effect, Ledger, Pending};
-use super::resource::group_and_plural;
+
 use super::{Gate, Resource};
 use crate::lifecycle::Moment;
 
@@ -53,7 +53,8 @@ fn a_path_names_its_resource() {
         ("/apis/apps/v1/namespaces/ns/replicasets/r", Some(("apps", "replicasets"))),
         ("/healthz", None),
     ] {
-        assert_eq!(group_and_plural(path), expected, "{path}");
+        let address = super::Address::parse(path);
+        assert_eq!(address.as_ref().map(|it| (&*it.group, &*it.plural)), expected, "{path}");
     }
 }
 

@@ -8,6 +8,7 @@ mod auth;
 mod condition;
 mod core;
 mod discovery;
+mod object;
 mod raw;
 mod registry;
 #[cfg(test)]

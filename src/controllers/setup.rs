@@ -22,6 +22,11 @@ pub(crate) struct Settings {
     pub(crate) replicaset_workers: usize,
     pub(crate) replication_controller_workers: usize,
     pub(crate) service_account_token_workers: usize,
+    pub(crate) cron_job_workers: usize,
+    pub(crate) daemonset_workers: usize,
+    pub(crate) job_workers: usize,
+    pub(crate) statefulset_workers: usize,
+    pub(crate) ttl_after_finished_workers: usize,
     pub(crate) enable_garbage_collector: bool,
     /// Zero for none, like the next.
     pub(crate) namespace_sync_period: Duration,

@@ -20,6 +20,7 @@ use crate::cache::{Caches, Key};
 use crate::client::{Client, Cluster, Gate, Rate};
 use crate::election::Election;
 use crate::lifecycle::{Cause, Exit, Notifier, Scope, Tree};
+use crate::reconcile::shadow::Shadow;
 use crate::reconcile::{self, Reconciler, Settings};
 use crate::serve::{self, Check};
 
@@ -61,6 +62,7 @@ pub struct Manager {
     notifier: Option<Arc<Notifier>>,
     shutdown_timeout: Duration,
     gate: Gate,
+    shadow: Option<Arc<Shadow>>,
     takes_signals: bool,
     linger: Duration,
     servers: Vec<Serving>,
@@ -110,6 +112,7 @@ impl Manager {
             notifier: None,
             shutdown_timeout: Duration::from_secs(10),
             gate: Gate::endless(),
+            shadow: None,
             takes_signals: true,
             linger: Duration::ZERO,
             servers: Vec::new(),
@@ -243,6 +246,14 @@ impl Manager {
     pub(crate) fn claim_controllers(&mut self) -> &mut Self {
         self.claims_controllers = true;
         self
+    }
+
+    /// Takes no Lease and sends no write. A write that is still wanted after `patience` is reported.
+    pub(crate) fn shadow(&mut self, patience: Duration) -> prometheus::Result<&mut Self> {
+        self.shadow = Some(Arc::new(Shadow::new(patience, &self.registry)?));
+        // A token request is a write, and the point is to need no more than a reader's rights.
+        (self.election, self.gate, self.service_account_credentials) = (None, Gate::diverting(), false);
+        Ok(self)
     }
 
     pub(crate) fn notify(&mut self, notifier: Option<Notifier>) -> &mut Self {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::election::{Campaign, FenceState};
 use crate::reconcile::Activity;
+use crate::reconcile::shadow::{Shadow, Summary};
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +23,8 @@ pub(crate) struct Report {
     pub(crate) term: Option<Arc<str>>,
     pub(crate) fence: FenceState,
     pub(crate) controllers: Vec<ControllerReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) shadow: Option<Summary>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -38,12 +41,17 @@ pub(crate) struct ControllerReport {
 
 pub(super) type Reporter = Arc<dyn Fn() -> ControllerReport + Send + Sync>;
 
-pub(super) fn route(campaign: Option<Campaign>, controllers: Vec<Reporter>) -> Router {
+pub(super) fn route(
+    campaign: Option<Campaign>,
+    controllers: Vec<Reporter>,
+    shadow: Option<Arc<Shadow>>,
+) -> Router {
     let report = move || {
         let campaign = campaign.as_ref();
         let term = campaign.and_then(Campaign::victory).map(|victory| victory.term.clone());
         Report {
-            leading: campaign.is_none() || term.is_some(),
+            leading: (campaign.is_none() && shadow.is_none()) || term.is_some(),
+            shadow: shadow.as_deref().map(Shadow::summary),
             lease: campaign.map(|campaign| campaign.lease.to_string()),
             identity: campaign.map(|campaign| campaign.identity.clone()),
             holder: campaign.and_then(|campaign| campaign.sighting.borrow().clone()?.holder),

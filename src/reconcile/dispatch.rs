@@ -11,9 +11,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::activity::{Activity, LastError, Waiting};
 use super::metrics::ControllerMetrics;
 use super::queue::Outcome;
+use super::shadow::Shadow;
 use super::{Context, Failure, Metrics, Queue, Reconciler, Settings, Terminal, with_causes};
 use crate::cache::AnyCache;
-use crate::client::{self, journal};
+use crate::client::{self, divert, journal};
 use crate::lifecycle::{Moment, Scope, panic_message};
 
 const MEASURE_PERIOD: Duration = Duration::from_millis(500);
@@ -24,6 +25,7 @@ pub(crate) struct Duty {
     pub(crate) workers: Scope,
     /// Every earlier term had ended by then.
     pub(crate) began: Moment,
+    pub(crate) shadow: Option<Arc<Shadow>>,
 }
 
 pub(crate) struct Dispatcher<R: Reconciler> {
@@ -108,16 +110,24 @@ impl<R: Reconciler> Dispatcher<R> {
 
     async fn work(self: Arc<Self>, key: R::Key, worker: OwnedSemaphorePermit, duty: Arc<Duty>) {
         let started = Instant::now();
-        let reconcile = AssertUnwindSafe(async { self.reconciler.reconcile(&key, &duty.context).await });
-        let (ending, writes) = journal::keep(reconcile.catch_unwind()).await;
+        // Boxed, since each wrapper below would otherwise copy a large future across the stack.
+ let reconcile = AssertUnwindSafe(Box::pin(async { self.reconciler.reconcile(&key, &duty.context).await }));
+        let ((ending, diverted), writes) = journal::keep(divert::keep(reconcile.catch_unwind())).await;
         drop(worker);
         self.metrics.reconciles.inc();
         self.metrics.duration.observe(started.elapsed().as_secs_f64());
-        let outcome = match ending {
+        let mut outcome = match ending {
             Ok(Ok(action)) => Outcome::Succeeded { requeue: action.0 },
             Ok(Err(failure)) => self.failed(&key, &failure),
             Err(panic) => self.panicked(&key, panic_message(&*panic), &duty.context),
         };
+        if let Some(shadow) = &duty.shadow {
+            let id = (self.settings.name.clone(), key.to_string());
+            let again = shadow.review(id, diverted, &duty.context.api).await;
+            if let Outcome::Succeeded { requeue } = &mut outcome {
+                *requeue = requeue.iter().copied().chain(again).min();
+            }
+        }
         // The key, but no worker, waits here. There is no time limit: acting on a cache that lacks our own
         // writes would repeat them.
         let shown = until_shown(&self.settings.caches, &writes);

@@ -9,6 +9,7 @@ mod dispatch;
 mod events;
 mod metrics;
 mod queue;
+pub(crate) mod shadow;
 
 pub(crate) use activity::Activity;
 pub use controller::{Action, Terminal};

@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod cases;
 mod chaos;
 mod controllers;
 mod dev;

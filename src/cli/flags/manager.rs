@@ -38,6 +38,10 @@ pub(super) const ELECTION: &[Flag] = &[
         |c, v| object_name(v).map(|name| c.lease.namespace = name)),
     honoured("fencing", Text, "auto", "auto uses the fence when it is live, required works only then, off never uses it",
         |c, v| fencing(v).map(|mode| c.lease.fencing = mode)),
+    honoured("shadow", Bool, "false", "take no Lease and send no write; report the writes that the leader does not make",
+        |c, v| v.bool().map(|on| c.shadow = on)),
+    honoured("shadow-patience", Duration, "30s", "how long the leader has to make a write before --shadow reports it",
+        |c, v| period(v).map(|time| c.shadow_patience = time)),
 ];
 
 #[rustfmt::skip]
@@ -64,6 +68,16 @@ pub(super) const CONTROLLERS: &[Flag] = &[
         |c, v| workers(v).map(|count| c.settings.replicaset_workers = count)),
     honoured("concurrent-serviceaccount-token-syncs", Int, "5", "token Secrets reconciled at once",
         |c, v| workers(v).map(|count| c.settings.service_account_token_workers = count)),
+    honoured("concurrent-cron-job-syncs", Int, "5", "CronJobs reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.cron_job_workers = count)),
+    honoured("concurrent-daemonset-syncs", Int, "2", "DaemonSets reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.daemonset_workers = count)),
+    honoured("concurrent-job-syncs", Int, "5", "Jobs reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.job_workers = count)),
+    honoured("concurrent-statefulset-syncs", Int, "5", "StatefulSets reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.statefulset_workers = count)),
+    honoured("concurrent-ttl-after-finished-syncs", Int, "5", "expired Jobs reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.ttl_after_finished_workers = count)),
     honoured("enable-garbage-collector", Bool, "true", "delete objects whose owners are gone",
         |c, v| v.bool().map(|on| c.settings.enable_garbage_collector = on)),
     honoured("namespace-sync-period", Duration, "5m0s", "the time between passes over terminating Namespaces",
@@ -95,13 +109,18 @@ fn workers(given: Given<'_>) -> Result<usize, Fix> {
     given.int(1..=i32::MAX as usize)
 }
 
+fn period(given: Given<'_>) -> Result<std::time::Duration, Fix> {
+    Some(given.duration()?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| given.invalid("use a duration above zero"))
+}
+
 fn lock(given: Given<'_>) -> Result<(), Fix> {
     let migration = "only leases is supported. To migrate, run every replica of your current release with \
                      endpointsleases or configmapsleases, then with leases, and then switch to Regent";
     if given.text() == "leases" { Ok(()) } else { Err(given.invalid(migration)) }
 }
 
-/// A name that the API server would refuse leaves us campaigning for ever.
 fn fencing(given: Given<'_>) -> Result<Fencing, Fix> {
     match given.text() {
         "auto" => Ok(Fencing::Auto),
@@ -120,6 +139,7 @@ pub(in crate::cli) fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
+/// A name that the API server would refuse leaves us campaigning for ever.
 fn object_name(given: Given<'_>) -> Result<String, Fix> {
     let name = given.optional().filter(|name| is_object_name(name));
     name.ok_or_else(|| given.invalid("use lower-case letters, digits and inner hyphens"))

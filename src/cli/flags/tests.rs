@@ -71,9 +71,8 @@ const DOCS_INTRODUCTION: &str = "# Flags
 
 `regent` takes the flags of kube-controller-manager 1.34 in the same spellings: `--flag`, `--flag=false`,
 `--flag value`, underscores for hyphens, and durations such as `1h30m`. The last value of a repeated flag wins, and
-lists add up. `--allow-missing-controllers`, `--controller-shutdown-timeout` and `--fencing` are Regent's own.
-Bad input ends with
-exit code 2 and one line that names the flag.
+lists add up. `--allow-missing-controllers`, `--controller-shutdown-timeout`, `--fencing`, `--shadow` and
+`--shadow-patience` are Regent's own. Bad input ends with exit code 2 and one line that names the flag.
 
 | treatment | meaning |
 |---|---|

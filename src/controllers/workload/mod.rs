@@ -1,9 +1,13 @@
 //! What controllers that own pods have in common.
 
+pub(super) mod amount;
+pub(super) mod bulk;
+pub(super) mod claim;
+pub(super) mod node;
 pub(super) mod ownership;
 pub(super) mod pod;
 pub(super) mod pod_writes;
-mod quantity;
+pub(super) mod quantity;
 pub(super) mod selector;
 pub(super) mod template;
 pub(super) mod unconfirmed;

@@ -15,8 +15,8 @@ pub(crate) trait Selecting: View {
     fn selector(&self) -> &Selector;
 }
 
-pub(crate) fn selecting_term(owner: &impl Selecting) -> Term<'_> {
-    Term::Selecting { namespace: &owner.meta().key.namespace, label: owner.selector().required_label() }
+pub(crate) fn selecting_term<'a>(owner: &'a Meta, selector: &'a Selector) -> Term<'a> {
+    Term::Selecting { namespace: &owner.key.namespace, label: selector.required_label() }
 }
 
 /// Indexes an object that could be adopted. Objects with a controller, the great majority, cost nothing.
@@ -58,26 +58,43 @@ pub(crate) fn controller_reference(resource: &Resource, owner: &Meta) -> Owner {
     }
 }
 
+/// The objects in the Namespace of `dependent` whose selector matches it.
+pub(crate) fn selecting<O: Selecting>(dependent: &Meta, owners: &Cache<O>) -> Vec<Arc<O>> {
+    let namespace = &dependent.key.namespace;
+    let mut found = owners.find(labels_and_none(dependent).map(|label| Term::Selecting { namespace, label }));
+    found.retain(|owner| owner.selector().matches(&dependent.labels));
+    found
+}
+
 /// Wakes an owner when it changes, when one of its dependents does, and when an orphan that it selects does.
 pub(crate) fn wake_owners<O: Selecting, D: View>(
     owners: &Arc<Cache<O>>,
     dependents: &Cache<D>,
     queue: &Queue<Key>,
 ) {
-    let own = queue.clone();
-    owners.subscribe(move |change| change.both().for_each(|owner| own.add(owner.meta().key.clone())));
+    wake_on_change(&**owners, queue);
+    wake_through(owners, dependents, queue);
+}
+
+pub(crate) fn wake_on_change(cache: &dyn AnyCache, queue: &Queue<Key>) {
+    let queue = queue.clone();
+    cache.subscribe_meta(Box::new(move |change| {
+        change.both().take(1).for_each(|it| queue.add(it.key.clone()))
+    }));
+}
+
+/// The part of [`wake_owners`] that concerns dependents, for an owner with a second kind of them.
+pub(crate) fn wake_through<O: Selecting, D: View>(
+    owners: &Arc<Cache<O>>,
+    dependents: &Cache<D>,
+    queue: &Queue<Key>,
+) {
     let (owners, queue) = (owners.clone(), queue.clone());
     dependents.subscribe(move |change| {
         for meta in change.both().map(D::meta) {
             let concerned = match meta.controller() {
                 Some(_) => Vec::from_iter(controller_of(meta, &owners)),
-                None => {
-                    let namespace = &meta.key.namespace;
-                    let mut found =
-                        owners.find(labels_and_none(meta).map(|label| Term::Selecting { namespace, label }));
-                    found.retain(|owner| owner.selector().matches(&meta.labels));
-                    found
-                }
+                None => selecting(meta, &owners),
             };
             concerned.iter().for_each(|owner| queue.add(owner.meta().key.clone()));
         }
@@ -89,6 +106,8 @@ pub(crate) struct Claims<D> {
     pub(crate) kept: Vec<Arc<D>>,
     pub(crate) adopt: Vec<Arc<D>>,
     pub(crate) release: Vec<Arc<D>>,
+    /// Put on what is adopted, and taken off what is released.
+    pub(crate) finalizer: Option<&'static str>,
 }
 
 impl<D: View> Claims<D> {
@@ -98,18 +117,28 @@ impl<D: View> Claims<D> {
         dependents: &Cache<D>,
         may_change_hands: impl Fn(&D) -> bool,
     ) -> Self {
+        Self::among(owner, dependents, |_| true, may_change_hands)
+    }
+
+    /// For an owner that asks more of its dependents than its selector does.
+    pub(crate) fn among(
+        owner: &impl Selecting,
+        dependents: &Cache<D>,
+        is_member: impl Fn(&D) -> bool,
+        may_change_hands: impl Fn(&D) -> bool,
+    ) -> Self {
         let (meta, selector) = (owner.meta(), owner.selector());
         let orphans = Term::Orphan { namespace: &meta.key.namespace, label: selector.required_label() };
         let mut candidates = dependents.find([Term::Owner(&meta.uid), orphans]);
         // An orphan that has this owner, though not as its controller, is found twice.
         candidates.sort_unstable_by_key(Arc::as_ptr);
         candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        let mut claims = Self { kept: Vec::new(), adopt: Vec::new(), release: Vec::new() };
+        let mut claims = Self { kept: Vec::new(), adopt: Vec::new(), release: Vec::new(), finalizer: None };
         for dependent in candidates {
             let other = dependent.meta();
             let can_move = !meta.is_deleting() && may_change_hands(&dependent);
             let is_orphan = other.controller().is_none() && other.key.namespace == meta.key.namespace;
-            match (is_controlled_by(other, meta), selector.matches(&other.labels)) {
+            match (is_controlled_by(other, meta), selector.matches(&other.labels) && is_member(&dependent)) {
                 (true, true) => claims.kept.push(dependent),
                 (true, false) if can_move => claims.release.push(dependent),
                 (false, true) if can_move && is_orphan && !other.is_deleting() => {
@@ -130,16 +159,20 @@ impl<D: View> Claims<D> {
         dependents: &dyn AnyCache,
     ) -> Result<bool, Error> {
         let (owners, dependents) = (&owners.source().resource, &dependents.source().resource);
-        let set_owner = async |dependent: &Meta, reference: Value| {
-            let path = dependents.object(&dependent.key.namespace, &dependent.key.name);
-            let patch = json!({"metadata": {"uid": dependent.uid, "ownerReferences": [reference]}});
+        let set_owner = async |dependent: &Meta, reference: Value, finalizers: &str| {
+            let path = dependent.key.path(dependents);
+            let mut patch = json!({"metadata": {"uid": dependent.uid, "ownerReferences": [reference]}});
+            if let Some(finalizer) = self.finalizer {
+                patch["metadata"][finalizers] = json!([finalizer]);
+            }
             match api.patch(path, Patch::StrategicMerge, &patch).await {
                 Err(error) if !error.is_not_found() => Err(error),
                 _ => Ok(()),
             }
         };
         for dependent in &self.release {
-            match set_owner(dependent.meta(), json!({"$patch": "delete", "uid": owner.uid})).await {
+            let removal = json!({"$patch": "delete", "uid": owner.uid});
+            match set_owner(dependent.meta(), removal, "$deleteFromPrimitiveList/finalizers").await {
                 // It has been replaced by another of its name, or a policy wants it to keep an owner.
                 Err(error) if error.has_code(StatusCode::UNPROCESSABLE_ENTITY) => {}
                 other => other?,
@@ -154,7 +187,7 @@ impl<D: View> Claims<D> {
         let live = live.map(|json| Metadata::decode(&json)).transpose()?;
         if live.is_some_and(|Metadata(live)| live.uid == owner.uid && !live.is_deleting()) {
             for dependent in &self.adopt {
-                set_owner(dependent.meta(), json!(controller_reference(owners, owner))).await?;
+                set_owner(dependent.meta(), json!(controller_reference(owners, owner)), "finalizers").await?;
             }
         }
         Ok(false)

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::bulk::{Tally, all, slow_start};
 use super::ownership::controller_reference;
 use super::pod::Pod;
 use super::template::{NAME_ALPHABET, Template};
 use super::unconfirmed::Unconfirmed;
 use crate::cache::{METADATA_LIST, Meta, Metadata, Owner};
-use crate::client::{Error, MAX_IN_FLIGHT, Resource};
+use crate::client::{Error, Resource};
 use crate::reconcile::{Context, Subject};
 
 const SUFFIX: usize = 5;
@@ -29,13 +29,44 @@ pub(crate) struct PodWrites<'a> {
     pods: Resource,
 }
 
+/// What a pod is made from.
+pub(crate) struct Blueprint {
+    pub(crate) prefix: String,
+    /// The node or index that the pod is for. Pods with the same slot can stand in for each other.
+    pub(crate) slot: String,
+    metadata: Value,
+    spec: Box<RawValue>,
+}
+
+impl Blueprint {
+    pub(crate) fn new(owner: &Meta, Template(mut template): Template) -> serde_json::Result<Self> {
+        let name = &owner.key.name;
+        let prefix = if name.len() < 253 { format!("{name}-") } else { name.to_string() };
+        let spec = to_raw_value(&template["spec"])?;
+        Ok(Self { prefix, slot: String::new(), metadata: template["metadata"].take(), spec })
+    }
+
+    /// The pod to send.
+    pub(crate) fn pod<'a>(&'a self, name: &'a str, owner: &'a Owner) -> impl Serialize + Sync + 'a {
+        let metadata = NewMeta {
+            name,
+            generate_name: &self.prefix,
+            labels: &self.metadata["labels"],
+            annotations: &self.metadata["annotations"],
+            finalizers: &self.metadata["finalizers"],
+            owner_references: [owner],
+        };
+        NewPod { metadata, spec: &self.spec }
+    }
+}
+
 #[derive(Serialize)]
 struct NewPod<'a> {
     metadata: NewMeta<'a>,
     spec: &'a RawValue,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct NewMeta<'a> {
     name: &'a str,
@@ -52,49 +83,28 @@ impl<'a> PodWrites<'a> {
         Self { context, owner, reference, subject, pods: Resource::of::<v1::Pod>() }
     }
 
-    /// Creates in batches that double from one, and stops at the first with a failure: a quota or a bad
-    /// template then costs one refused request and not `count` of them.
-    pub(crate) async fn create(
-        &self,
-        template: &Template,
-        count: usize,
-        unconfirmed: &Unconfirmed,
-    ) -> Result<(), Error> {
-        let prefix = name_prefix(&self.owner.key.name);
-        let spec = to_raw_value(&template.0["spec"])?;
-        let metadata = NewMeta {
-            name: "",
-            generate_name: &prefix,
-            labels: &template.0["metadata"]["labels"],
-            annotations: &template.0["metadata"]["annotations"],
-            finalizers: &template.0["metadata"]["finalizers"],
-            owner_references: [&self.reference],
-        };
-        let (mut left, mut batch) = (count, 1);
-        while left > 0 {
-            let creates = (0..batch.min(left)).map(|_| self.create_one(metadata, &spec, unconfirmed));
-            match all(creates.collect()).await {
-                // The owner is about to go too.
-                Err(error) if error.is_namespace_terminating() => break,
-                other => other?,
-            }
-            (left, batch) = (left.saturating_sub(batch), batch * 2);
+    pub(crate) async fn create(&self, blueprints: &[&Blueprint], unconfirmed: &Unconfirmed) -> Tally {
+        let creates = blueprints.iter().map(|blueprint| self.create_one(blueprint, unconfirmed));
+        let mut tally = slow_start(creates.collect()).await;
+        // The owner is about to go too.
+        if tally.outcome.as_ref().is_err_and(Error::is_namespace_terminating) {
+            tally.outcome = Ok(());
         }
-        Ok(())
+        tally
     }
 
-    async fn create_one(
-        &self,
-        metadata: NewMeta<'_>,
-        spec: &RawValue,
-        unconfirmed: &Unconfirmed,
-    ) -> Result<(), Error> {
+    async fn create_one(&self, blueprint: &Blueprint, unconfirmed: &Unconfirmed) -> Result<(), Error> {
         let Context { api, events, .. } = self.context;
-        let mut earlier = unconfirmed.take_name(self.owner);
+        let mut earlier = unconfirmed.take_name(self.owner, &blueprint.slot);
         loop {
-            let name = earlier.clone().unwrap_or_else(|| generate_name(metadata.generate_name));
-            let pod = NewPod { metadata: NewMeta { name: &name, ..metadata }, spec };
-            let outcome = match api.create(self.pods.collection(&self.owner.key.namespace), &pod).await {
+            let name = earlier.clone().unwrap_or_else(|| generate_name(&blueprint.prefix));
+            let created = api
+                .create(
+                    self.pods.collection(&self.owner.key.namespace),
+                    &blueprint.pod(&name, &self.reference),
+                )
+                .await;
+            let outcome = match created {
                 Ok(_) => Ok(true),
                 Err(error) if error.is_already_exists() && earlier.is_some() => {
                     self.await_existing(&name).await
@@ -111,7 +121,7 @@ impl<'a> PodWrites<'a> {
                 Ok(false) => earlier = None,
                 Err(error) => {
                     if earlier.is_some() || error.outcome_is_unknown() {
-                        unconfirmed.keep_name(self.owner, name);
+                        unconfirmed.keep_name(self.owner, &blueprint.slot, name);
                     }
                     if !error.is_namespace_terminating() && !matches!(error, Error::Stopping) {
                         events.warn(&self.subject, "FailedCreate", format!("Error creating: {error}"));
@@ -139,7 +149,7 @@ impl<'a> PodWrites<'a> {
     }
 
     pub(crate) async fn delete(&self, pods: &[Arc<Pod>], unconfirmed: &Unconfirmed) -> Result<(), Error> {
-        all(pods.iter().map(|pod| self.delete_one(&pod.meta, unconfirmed)).collect()).await
+        all(pods.iter().map(|pod| self.delete_one(&pod.meta, unconfirmed)).collect()).await.outcome
     }
 
     async fn delete_one(&self, pod: &Meta, unconfirmed: &Unconfirmed) -> Result<(), Error> {
@@ -158,17 +168,6 @@ impl<'a> PodWrites<'a> {
         }
         outcome.map(drop)
     }
-}
-
-/// Runs every write to its end, since one that is dropped half way has an unknown outcome. Returns the first
-/// failure.
-async fn all(writes: Vec<impl Future<Output = Result<(), Error>>>) -> Result<(), Error> {
-    let outcomes = stream::iter(writes).buffer_unordered(MAX_IN_FLIGHT / 2);
-    outcomes.fold(Ok(()), |first, next| std::future::ready(first.and(next))).await
-}
-
-fn name_prefix(owner: &str) -> String {
-    if owner.len() < 253 { format!("{owner}-") } else { owner.into() }
 }
 
 /// A name such as the server would make from `prefix`.

@@ -86,9 +86,13 @@ impl Digest {
         let salted = [&self.0[..], &collisions.to_le_bytes()].concat();
         let sum = ring::digest::digest(&ring::digest::SHA256, &salted);
         let number = u32::from_le_bytes(std::array::from_fn(|index| sum.as_ref()[index]));
-        let letter = |digit: u8| char::from(NAME_ALPHABET[usize::from(digit) % NAME_ALPHABET.len()]);
-        format!("{number:010}").bytes().map(letter).collect()
+        spell(&format!("{number:010}"))
     }
+}
+
+/// Digits as the characters of generated names.
+pub(crate) fn spell(digits: &str) -> String {
+    digits.bytes().map(|digit| char::from(NAME_ALPHABET[usize::from(digit) % NAME_ALPHABET.len()])).collect()
 }
 
 impl std::fmt::Display for Digest {

@@ -14,7 +14,8 @@ pub(crate) struct Unconfirmed(Mutex<HashMap<Key, Writes>>);
 #[derive(Default)]
 struct Writes {
     owner: Text,
-    created_names: Vec<String>,
+    /// Each after the slot that it was made for.
+    created_names: Vec<(String, String)>,
     deleted_uids: Vec<Text>,
 }
 
@@ -23,7 +24,7 @@ impl Unconfirmed {
     pub(crate) fn prune(&self, key: &Key, owner: Option<&Meta>, pods: &[Arc<Pod>]) {
         let mut all = self.0.lock();
         let Some(writes) = all.get_mut(key) else { return };
-        writes.created_names.retain(|name| pods.iter().all(|pod| *pod.meta.key.name != **name));
+        writes.created_names.retain(|(_, name)| pods.iter().all(|pod| *pod.meta.key.name != **name));
         writes.deleted_uids.retain(|uid| pods.iter().any(|pod| pod.meta.uid == *uid && pod.is_active()));
         let is_empty = writes.created_names.is_empty() && writes.deleted_uids.is_empty();
         if is_empty || owner.is_none_or(|owner| owner.uid != writes.owner) {
@@ -36,12 +37,14 @@ impl Unconfirmed {
         self.0.lock().get(owner).map(|writes| writes.deleted_uids.clone()).unwrap_or_default()
     }
 
-    pub(super) fn take_name(&self, owner: &Meta) -> Option<String> {
-        self.0.lock().get_mut(&owner.key)?.created_names.pop()
+    pub(super) fn take_name(&self, owner: &Meta, slot: &str) -> Option<String> {
+        let mut all = self.0.lock();
+        let names = &mut all.get_mut(&owner.key)?.created_names;
+        Some(names.swap_remove(names.iter().position(|(other, _)| other == slot)?).1)
     }
 
-    pub(super) fn keep_name(&self, owner: &Meta, name: String) {
-        self.change(owner, |writes| writes.created_names.push(name));
+    pub(super) fn keep_name(&self, owner: &Meta, slot: &str, name: String) {
+        self.change(owner, |writes| writes.created_names.push((slot.into(), name)));
     }
 
     pub(super) fn keep_delete(&self, owner: &Meta, uid: &Text) {

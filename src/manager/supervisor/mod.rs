@@ -114,7 +114,7 @@ async fn supervise(mut manager: Manager, runtime: Handle) -> Result<(), Problem>
 
     supervisor.start_herald(&manager, runtime);
 
-    let (drain_limit, linger) = (manager.shutdown_timeout, manager.linger);
+    let (drain_limit, linger, shadow) = (manager.shutdown_timeout, manager.linger, manager.shadow.clone());
     let cause = tokio::select! {
         // If both are ready the stop wins, so a replica that is stopping starts no controller.
         biased;
@@ -122,6 +122,9 @@ async fn supervise(mut manager: Manager, runtime: Handle) -> Result<(), Problem>
         () = supervisor.warm_up_and_lead(manager) => tree.stopping().await,
     };
     supervisor.stop(&cause, drain_limit, linger).await;
+    if let Some(shadow) = shadow {
+        tracing::info!("shadow: {}", shadow.summary());
+    }
     match cause {
         Cause::Signal(_) | Cause::Requested => Ok(()),
         Cause::Failed { .. } => Err(Problem::Failed(cause)),

@@ -91,7 +91,7 @@ impl Supervisor {
             ready,
             metrics: manager.registry.clone(),
             config: serving.config,
-            routes: status::route(self.campaign.clone(), reporters),
+            routes: status::route(self.campaign.clone(), reporters, manager.shadow.clone()),
             open_routes: serving.own_routes,
             authentication: serving.authentication.map(to_kube),
             authorization: serving.authorization.map(to_kube),
@@ -126,7 +126,12 @@ impl Supervisor {
         let start = |entry: Entry, began| {
             report_if_inactive(&entry.settings);
             let context = self.context(&manager, &entry.settings);
-            entry.start(Duty { context, workers: self.workers.clone(), began });
+            entry.start(Duty {
+                context,
+                workers: self.workers.clone(),
+                began,
+                shadow: manager.shadow.clone(),
+            });
         };
         overlap::start_unclaimed(
             controllers,

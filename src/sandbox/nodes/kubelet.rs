@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Nodes;
-use super::plan::{State, Step, plan};
+use super::plan::{State, Step, pinned_node, plan};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(250);
@@ -111,7 +111,8 @@ impl Kubelets {
         let seen = json!({"name": name, "uid": pod.uid(), "resourceVersion": pod.resource_version()});
         let outcome = match step {
             Step::Bind => {
-                let node = &self.nodes[self.bindings.fetch_add(1, Relaxed) % self.nodes.len()];
+                let next = || &self.nodes[self.bindings.fetch_add(1, Relaxed) % self.nodes.len()];
+                let node = pinned_node(&pod).unwrap_or_else(next);
                 let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": seen, "target": {"name": node}});
                 api.create_subresource::<_, IgnoredAny>("binding", &name, &Default::default(), &binding)
                     .await
@@ -150,6 +151,7 @@ impl Kubelets {
         let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
         let (phase, container_state) = match state {
             State::Failed => ("Failed", json!({"terminated": {"exitCode": 1, "reason": "Error"}})),
+            State::Succeeded => ("Succeeded", json!({"terminated": {"exitCode": 0, "reason": "Completed"}})),
             State::Ready | State::Unready => ("Running", json!({"running": {"startedAt": now}})),
         };
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {

@@ -28,6 +28,10 @@ impl Nodes {
     /// The annotation that gives a pod its IP address. Other pods get the next one of `10.244.0.0/16`.
     pub const POD_IP_ANNOTATION: &str = "kube-regent/sandbox-ip";
 
+    /// A node that a test makes itself is served too if its name starts with this. It gets only the pods that ask
+    /// for it, and no heartbeat.
+    pub const GUEST_PREFIX: &str = "guest-";
+
     /// Registers `count` nodes and sets them to work.
     pub async fn start(plane: &ControlPlane, count: u8) -> Result<Self, Error> {
         const ACTION: &str = "start the simulated nodes";

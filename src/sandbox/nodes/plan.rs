@@ -14,6 +14,8 @@ pub enum PodBehavior {
     Unready,
     /// `failing`: Failed as soon as it is bound.
     Failing,
+    /// `succeeding`: Succeeded as soon as it is bound.
+    Succeeding,
     /// `lingering`: Running and Ready, and stays once it is terminating.
     Lingering,
 }
@@ -28,13 +30,14 @@ impl PodBehavior {
             Self::Ignored => "ignored",
             Self::Unready => "unready",
             Self::Failing => "failing",
+            Self::Succeeding => "succeeding",
             Self::Lingering => "lingering",
         }
     }
 
     fn of(pod: &Pod) -> Option<Self> {
         let value = pod.metadata.annotations.as_ref()?.get(Self::ANNOTATION)?;
-        [Self::Ignored, Self::Unready, Self::Failing, Self::Lingering]
+        [Self::Ignored, Self::Unready, Self::Failing, Self::Succeeding, Self::Lingering]
             .into_iter()
             .find(|b| b.as_str() == value)
     }
@@ -52,6 +55,7 @@ pub(super) enum State {
     Ready,
     Unready,
     Failed,
+    Succeeded,
 }
 
 pub(super) fn plan(pod: &Pod, nodes: &[String]) -> Option<Step> {
@@ -67,7 +71,7 @@ pub(super) fn plan(pod: &Pod, nodes: &[String]) -> Option<Step> {
         let gated = spec.scheduling_gates.iter().flatten().next().is_some();
         return (!terminating && !gated && !nodes.is_empty()).then_some(Step::Bind);
     };
-    if !nodes.contains(node) {
+    if !nodes.contains(node) && !node.starts_with(super::Nodes::GUEST_PREFIX) {
         return None;
     }
     if terminating {
@@ -83,10 +87,18 @@ pub(super) fn plan(pod: &Pod, nodes: &[String]) -> Option<Step> {
     };
     let wanted = match behavior {
         Some(PodBehavior::Failing) => State::Failed,
+        Some(PodBehavior::Succeeding) => State::Succeeded,
         Some(PodBehavior::Unready) => State::Unready,
         _ => State::Ready,
     };
     (current != Some(wanted)).then_some(Step::Report(wanted))
+}
+
+/// The node that a DaemonSet's pod asks for.
+pub(super) fn pinned_node(pod: &Pod) -> Option<&String> {
+    let affinity = pod.spec.as_ref()?.affinity.as_ref()?.node_affinity.as_ref()?;
+    let terms = &affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms;
+    terms.first()?.match_fields.as_ref()?.first()?.values.as_ref()?.first()
 }
 
 #[cfg(test)]

@@ -27,7 +27,8 @@ impl With for Value {
 
 pub fn object(kind: &str, name: &str) -> Value {
     let version = match kind {
-        "Deployment" | "ReplicaSet" => "apps/v1",
+        "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
+        "CronJob" | "Job" => "batch/v1",
         "Widget" => WIDGET_API,
         _ => "v1",
     };
@@ -81,4 +82,9 @@ pub fn widget_definition() -> Value {
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
         },
     })
+}
+
+pub fn token_secret(name: &str, account: &str) -> Value {
+    let annotated = metadata(json!({"annotations": {"kubernetes.io/service-account.name": account}}));
+    object("Secret", name).with(json!({"type": "kubernetes.io/service-account-token"})).with(annotated)
 }

@@ -4,10 +4,12 @@
 //! to rest with the same objects and event reasons, having created the same number of objects on the way.
 //! Comparing at rest, rather than at a chosen moment, keeps the speed of either side out of the verdict.
 //!
+//! A shadow runs beside stock, and must have nothing to report at any checkpoint.
+//!
 //! With `REGENT_DIFFERENTIAL=stock` both sides run stock, which shows whether a scenario is deterministic.
 
 mod diff;
-mod manifests;
+pub mod manifests;
 mod normalize;
 mod planted;
 mod rig;
@@ -16,5 +18,7 @@ mod scenarios;
 mod side;
 mod world;
 
+pub use diff::differences;
 use scenario::Scenario;
-use world::World;
+pub use side::Side;
+pub use world::World;

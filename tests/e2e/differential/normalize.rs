@@ -31,9 +31,15 @@ pub struct Normalizer {
     uids: BTreeMap<String, String>,
     hashes: BTreeMap<String, String>,
     prefixes: BTreeSet<String>,
+    namespace: Option<String>,
 }
 
 impl Normalizer {
+    /// For comparing one Namespace with another. It becomes `{ns}`.
+    pub fn erase_namespace(&mut self, namespace: &str) {
+        self.namespace = Some(namespace.into());
+    }
+
     pub fn learn(&mut self, objects: &[Value]) {
         for object in objects.iter().filter(|object| object["kind"] != "Event") {
             let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
@@ -98,6 +104,9 @@ impl Normalizer {
         }
         for (hash, alias) in &self.hashes {
             text = text.replace(hash, alias);
+        }
+        if let Some(namespace) = &self.namespace {
+            text = text.replace(namespace, "{ns}").replace(&BASE64_STANDARD.encode(namespace), "{ns}");
         }
         text
     }

@@ -4,25 +4,18 @@ use regent::sandbox::ControlPlane;
 use tokio::sync::OnceCell;
 
 use super::manifests;
-use crate::harness::{Cluster, Launch, Proxy, Replica};
+use crate::harness::{Cluster, Launch, Proxy, Replica, Shadow};
 
-/// Both sides run exactly these: the controllers that Regent has.
-const CONTROLLERS: &[&str] = &[
-    "deployment-controller",
-    "garbage-collector-controller",
-    "namespace-controller",
-    "replicaset-controller",
-    "replicationcontroller-controller",
-    "root-ca-certificate-publisher-controller",
-    "serviceaccount-controller",
-    "serviceaccount-token-controller",
-];
+/// For both managers and the shadow.
+const FLAGS: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000"];
 
 pub struct Rig {
     pub stock: Station,
     pub candidate: Station,
     /// In front of the candidate, for planting bugs.
     pub proxy: Proxy,
+    /// Beside stock.
+    pub shadow: Shadow,
 }
 
 pub struct Station {
@@ -46,8 +39,13 @@ impl Rig {
             Ok("stock") => second.stock().flag("--kube-api-content-type=application/json"),
             Ok(_) => panic!("REGENT_DIFFERENTIAL must be `regent` or `stock`"),
         };
-        let (stock, candidate) = tokio::join!(run(first.stock()), run(candidate.via(&proxy)));
+        let (stock, candidate, shadow) = tokio::join!(
+            run(first.stock()),
+            run(candidate.via(&proxy)),
+            Shadow::start(&first, "200ms", FLAGS)
+        );
         Self {
+            shadow,
             stock: Station { replica: stock, cluster: first },
             candidate: Station { replica: candidate, cluster: second },
             proxy,
@@ -68,9 +66,7 @@ async fn prepare(cluster: Cluster) -> Cluster {
 }
 
 async fn run(launch: Launch<'_>) -> Replica {
-    let launch = launch.flag(format!("--controllers={}", CONTROLLERS.join(","))).flags([
-        "--kube-api-qps=1000",
-        "--kube-api-burst=1000",
+    let launch = launch.regents_controllers().flags(FLAGS.iter().copied()).flags([
         // A starved machine must not cost every later scenario its leader.
         "--leader-elect-lease-duration=10m",
         "--leader-elect-renew-deadline=9m",

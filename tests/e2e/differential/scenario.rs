@@ -1,16 +1,18 @@
 //! Steps that are taken on both sides, and checkpoints that compare them.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch};
+use regent::sandbox::User;
 use serde_json::{Value, json};
 
 use super::World;
 use super::diff::differences;
-use super::rig::Rig;
+use super::rig::{Rig, Station};
 use super::side::Side;
-use crate::harness::{PATIENCE, ensure, eventually, unique};
+use crate::harness::{Auth, PATIENCE, ensure, eventually, holds, unique};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long both sides must stay equal and unchanged.
@@ -19,17 +21,31 @@ const REST: Duration = Duration::from_millis(600);
 const STALEMATE: Duration = Duration::from_secs(20);
 const LINES_SHOWN: usize = 15;
 
+/// What every scenario compares.
+const KINDS: &[(&str, &str)] = &[
+    ("apps/v1", "Deployment"),
+    ("apps/v1", "ReplicaSet"),
+    ("v1", "ConfigMap"),
+    ("v1", "Event"),
+    ("v1", "Namespace"),
+    ("v1", "Pod"),
+    ("v1", "ReplicationController"),
+    ("v1", "Secret"),
+    ("v1", "ServiceAccount"),
+];
+
 pub struct Scenario {
     pub namespace: String,
     /// Stock, then the candidate.
-    pub sides: [Side; 2],
+    pub sides: [Side<'static>; 2],
 }
 
 impl Scenario {
     /// Makes a Namespace on both sides, and waits until pods can be created in it.
     pub async fn new(name: &str) -> Self {
         let (rig, namespace) = (Rig::shared().await, unique(name));
-        let sides = [&rig.stock, &rig.candidate].map(|station| Side::new(station, &namespace));
+        let sides =
+            [&rig.stock, &rig.candidate].map(|station| Side::new(&station.cluster, &namespace, KINDS));
         let mut scenario = Self { namespace: namespace.clone(), sides };
         scenario
             .create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
@@ -49,10 +65,39 @@ impl Scenario {
 
     /// Merges `patch` into the object `Kind/name`.
     pub async fn patch(&self, key: &str, patch: Value) {
-        let (kind, name) = key.split_once('/').unwrap();
         for side in &self.sides {
-            side.api(kind).patch(name, &Default::default(), &Patch::Merge(&patch)).await.unwrap();
+            side.patch(key, "", &patch).await;
         }
+    }
+
+    pub async fn patch_status(&self, key: &str, status: Value) {
+        for side in &self.sides {
+            side.patch(key, "status", &json!({"status": status})).await;
+        }
+    }
+
+    /// Also compares a kind that only a controller creates.
+    pub fn comparing(mut self, api_version: &str, kind: &str) -> Self {
+        self.sides.iter_mut().for_each(|side| side.also_observe(api_version, kind));
+        self
+    }
+
+    /// Waits until the candidate exports each metric that stock does under `prefix`, with the same label names.
+    pub async fn has_stocks_metrics(&self, prefix: &str) {
+        let families = async |station: &Station| {
+            let page = station.replica.get("/metrics", Auth::Certificate(User::admin())).await.unwrap().body;
+            let family =
+                |line: &str| line.rsplit_once(' ').unwrap().0.split('"').step_by(2).collect::<String>();
+            page.lines().filter(|line| line.starts_with(prefix)).map(family).collect::<BTreeSet<_>>()
+        };
+        let rig = Rig::shared().await;
+        let stock = families(&rig.stock).await;
+        assert!(!stock.is_empty(), "stock has no metric {prefix}*");
+        eventually("the candidate has stock's metrics", async || {
+            let missing = &stock - &families(&rig.candidate).await;
+            holds!(missing.is_empty(), "it lacks {missing:?}")
+        })
+        .await;
     }
 
     /// Merges `patch` into any `count` pods that match `selector`, which must all be alike.
@@ -72,7 +117,7 @@ impl Scenario {
 
     /// Like [`Scenario::kubectl`], for output of which only a part can be equal.
     pub async fn kubectl_filtered(&self, command: &str, filter: impl Fn(String) -> String) -> String {
-        let run = async |side: &Side| filter(side.normalizer.text(&side.kubectl.run(command).await));
+        let run = async |side: &Side<'_>| filter(side.normalizer.text(&side.kubectl.run(command).await));
         let (stock, candidate) = tokio::join!(run(&self.sides[0]), run(&self.sides[1]));
         assert!(
             stock == candidate,
@@ -86,7 +131,7 @@ impl Scenario {
         for (side, who) in self.sides.iter_mut().zip(["stock", "the candidate"]) {
             eventually(&format!("{who} passes {name:?}"), async || {
                 let world = side.observe().await;
-                ensure!(reached(&world), "it has {:?}", world.0.keys());
+                ensure!(reached(&world), "it has {}", world.outline());
                 Ok(())
             })
             .await;
@@ -95,12 +140,19 @@ impl Scenario {
 
     /// Waits until both sides rest in the same state, one for which `reached` holds.
     pub async fn checkpoint(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
-        let Err(mut lines) = self.compare(STALEMATE, reached).await else { return };
+        let rig = Rig::shared().await;
+        let Err(mut lines) = self.compare(STALEMATE, reached).await else {
+            return eventually(&format!("the shadow agrees with stock at {name:?}"), async || {
+                let summary = rig.shadow.summary().await?;
+                holds!(summary.about(&self.namespace).is_empty(), "{:#?}", summary.about(&self.namespace))
+            })
+            .await;
+        };
         if lines.len() > LINES_SHOWN {
             let more = lines.split_off(LINES_SHOWN).len();
             lines.push(format!("and {more} more"));
         }
-        self.sides[1].station.replica.print_log();
+        rig.candidate.replica.print_log();
         panic!("checkpoint {name:?} in {}:\n  {}\n", self.namespace, lines.join("\n  "));
     }
 
@@ -126,8 +178,10 @@ impl Scenario {
             } else if since.elapsed() >= stalemate || start.elapsed() >= PATIENCE {
                 let mut lines = differences(stock, candidate);
                 if !reached(stock) {
-                    let keys: Vec<_> = stock.0.keys().collect();
-                    lines.insert(0, format!("stock itself has not reached the checkpoint; it has {keys:?}"));
+                    lines.insert(
+                        0,
+                        format!("stock itself has not reached the checkpoint; it has {}", stock.outline()),
+                    );
                 }
                 return Err(lines);
             }

@@ -2,35 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch};
 use kube::core::GroupVersion;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::World;
 use super::normalize::Normalizer;
-use super::rig::Station;
-use crate::harness::{Kubectl, Verb};
 
-/// What every scenario compares. Any other kind is compared once the scenario has created one.
-const KINDS: &[(&str, &str)] = &[
-    ("apps/v1", "Deployment"),
-    ("apps/v1", "ReplicaSet"),
-    ("v1", "ConfigMap"),
-    ("v1", "Event"),
-    ("v1", "Namespace"),
-    ("v1", "Pod"),
-    ("v1", "ReplicationController"),
-    ("v1", "Secret"),
-    ("v1", "ServiceAccount"),
-];
+use crate::harness::{Cluster, Kubectl, Verb};
 
-pub struct Side {
-    pub station: &'static Station,
+/// One of these belongs to the Namespace that its label `scenario` names. [`Side::create`] adds the label.
+const CLUSTER_SCOPED: &[&str] = &["Node"];
+
+pub struct Side<'a> {
+    pub cluster: &'a Cluster,
     pub kubectl: Kubectl,
     pub normalizer: Normalizer,
+    pub namespace: String,
     client: Client,
-    namespace: String,
     kinds: BTreeMap<String, ApiResource>,
     /// By `Kind/name`, of the objects that the scenario made.
     uids: BTreeMap<String, String>,
@@ -38,19 +28,26 @@ pub struct Side {
     creations: BTreeMap<String, usize>,
 }
 
-impl Side {
-    pub fn new(station: &'static Station, namespace: &str) -> Self {
-        Self {
-            station,
-            kubectl: station.cluster.kubectl(namespace),
+impl<'a> Side<'a> {
+    /// Beyond `kinds`, a kind is observed once the scenario has created one.
+    pub fn new(cluster: &'a Cluster, namespace: &str, kinds: &[(&str, &str)]) -> Self {
+        let mut side = Self {
+            cluster,
+            kubectl: cluster.kubectl(namespace),
             normalizer: Normalizer::default(),
-            client: station.cluster.admin(),
+            client: cluster.admin(),
             namespace: namespace.into(),
-            kinds: KINDS.iter().map(|&(version, kind)| (kind.into(), resource(version, kind))).collect(),
+            kinds: BTreeMap::new(),
             uids: BTreeMap::new(),
             audit_offset: 0,
             creations: BTreeMap::new(),
-        }
+        };
+        kinds.iter().for_each(|(version, kind)| side.also_observe(version, kind));
+        side
+    }
+
+    pub fn also_observe(&mut self, api_version: &str, kind: &str) {
+        self.kinds.entry(kind.into()).or_insert_with(|| resource(api_version, kind));
     }
 
     pub fn api(&self, kind: &str) -> Api<DynamicObject> {
@@ -58,13 +55,39 @@ impl Side {
     }
 
     fn api_in(&self, namespace: &str, kind: &str) -> Api<DynamicObject> {
-        match kind {
-            "Namespace" => Api::all_with(self.client.clone(), &self.kinds[kind]),
-            _ => Api::namespaced_with(self.client.clone(), namespace, &self.kinds[kind]),
+        if kind == "Namespace" || CLUSTER_SCOPED.contains(&kind) {
+            Api::all_with(self.client.clone(), &self.kinds[kind])
+        } else {
+            Api::namespaced_with(self.client.clone(), namespace, &self.kinds[kind])
         }
     }
 
-    pub async fn create(&mut self, mut manifest: Value) {
+    /// In any text, `{ns}` stands for the Namespace.
+    fn filled(&self, value: &Value) -> Value {
+        value.to_string().replace("{ns}", &self.namespace).parse().unwrap()
+    }
+
+    fn locate(&self, key: &str) -> (Api<DynamicObject>, String) {
+        let (kind, name) = key.split_once('/').unwrap();
+        (self.api(kind), name.replace("{ns}", &self.namespace))
+    }
+
+    /// Merges `patch` into the object `Kind/name`, through `subresource` unless that is empty.
+    pub async fn patch(&self, key: &str, subresource: &str, patch: &Value) {
+        let ((api, name), patch) = (self.locate(key), Patch::Merge(self.filled(patch)));
+        match subresource {
+            "" => api.patch(&name, &Default::default(), &patch).await.unwrap(),
+            _ => api.patch_subresource(subresource, &name, &Default::default(), &patch).await.unwrap(),
+        };
+    }
+
+    pub async fn delete(&self, key: &str) {
+        let (api, name) = self.locate(key);
+        api.delete(&name, &DeleteParams::background()).await.unwrap();
+    }
+
+    pub async fn create(&mut self, manifest: Value) {
+        let mut manifest = self.filled(&manifest);
         // UIDs differ between the sides, so a manifest names its owners without them.
         for owner in manifest
             .pointer_mut("/metadata/ownerReferences")
@@ -78,7 +101,10 @@ impl Side {
             }
         }
         let kind = text(&manifest["kind"]).to_owned();
-        self.kinds.entry(kind.clone()).or_insert_with(|| resource(text(&manifest["apiVersion"]), &kind));
+        self.also_observe(text(&manifest["apiVersion"]), &kind);
+        if CLUSTER_SCOPED.contains(&&*kind) {
+            manifest["metadata"]["labels"]["scenario"] = json!(self.namespace);
+        }
         let object: DynamicObject = serde_json::from_value(manifest).unwrap();
         let api = self.api_in(object.metadata.namespace.as_ref().unwrap_or(&self.namespace), &kind);
         let created = api.create(&Default::default(), &object).await.unwrap();
@@ -98,6 +124,8 @@ impl Side {
         let mut params = ListParams::default();
         if kind.kind == "Namespace" {
             params = params.fields(&format!("metadata.name={}", self.namespace));
+        } else if CLUSTER_SCOPED.contains(&&*kind.kind) {
+            params = params.labels(&format!("scenario={}", self.namespace));
         }
         let list = self.api(&kind.kind).list(&params).await.unwrap();
         let typed = list.items.into_iter().map(|object| {
@@ -111,7 +139,7 @@ impl Side {
     /// An object that is made and removed between two checkpoints shows only in the audit log.
     fn count_creations(&mut self) {
         let needle = format!("/namespaces/{}/", self.namespace);
-        for event in self.station.cluster.audit_since(&mut self.audit_offset, &needle) {
+        for event in self.cluster.audit_since(&mut self.audit_offset, &needle) {
             let whole_object = event.object.subresource.is_empty() && event.object.resource != "events";
             let by_manager = event.user.username.starts_with("system:");
             if event.verb == Verb::Create && event.succeeded() && whole_object && by_manager {

@@ -59,6 +59,24 @@ impl World {
         conditions.find(|c| c["type"] == condition).map_or("", |c| text(&c["reason"]))
     }
 
+    /// The first image of each pod, in order.
+    pub fn images(&self) -> Vec<&str> {
+        let mut images: Vec<_> =
+            self.all("Pod").map(|pod| text(&pod["spec"]["containers"][0]["image"])).collect();
+        images.sort_unstable();
+        images
+    }
+
+    /// Enough to tell why it is not what was waited for.
+    pub fn outline(&self) -> String {
+        let line = |(key, objects): (&String, &Vec<Value>)| match &objects[0]["status"] {
+            Value::Null => format!("\n    {key}"),
+            status if key.starts_with("Pod/") => format!("\n    {} {key} {}", objects.len(), status["phase"]),
+            status => format!("\n    {key} {status}"),
+        };
+        self.0.iter().map(line).collect()
+    }
+
     pub fn has_event(&self, reason: &str) -> bool {
         self.0.values().flatten().any(|entry| entry["reason"] == reason)
     }

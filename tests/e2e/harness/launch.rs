@@ -84,10 +84,7 @@ impl<'a> Launch<'a> {
 
     /// Runs the controllers that Regent has, and no others.
     pub fn regents_controllers(self) -> Self {
-        self.flag(
-            "--controllers=deployment,garbagecollector,namespace,replicaset,replicationcontroller,\
-             root-ca-cert-publisher,serviceaccount,serviceaccount-token",
-        )
+        self.flag(format!("--controllers={}", regents_controllers().join(",")))
     }
 
     /// Adds a default flag.
@@ -169,4 +166,11 @@ impl<'a> Launch<'a> {
 
 fn name(flag: &str) -> &str {
     flag.split_once('=').map_or(flag, |(name, _)| name)
+}
+
+/// From the manual, which a unit test holds to the registry.
+pub fn regents_controllers() -> Vec<&'static str> {
+    let rows =
+        include_str!("../../../docs/controllers.md").lines().filter_map(|line| line.strip_prefix("| `"));
+    rows.filter_map(|row| row.split('`').next()).filter(|name| name.ends_with("-controller")).collect()
 }

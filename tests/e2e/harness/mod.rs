@@ -10,14 +10,16 @@ mod kubectl;
 mod launch;
 mod proxy;
 mod replica;
+mod shadow;
 mod wait;
 
 pub use audit::{AuditEvent, LeaseRecord, MANAGER_LEASE, Stage, Verb, read_audit};
 pub use cluster::{Cluster, unique};
 pub use example::example;
 pub use kubectl::{Kubectl, Output};
-pub use launch::Launch;
+pub use launch::{Launch, regents_controllers};
 pub use proxy::{Fault, Match, Proxy, Rule, Seen};
 pub use replica::{Auth, Replica, Reply};
+pub use shadow::{Finding, Shadow};
 pub use wait::{Check, PATIENCE, eventually, eventually_within, throughout};
 pub(crate) use wait::{ensure, holds};

@@ -1,28 +1,18 @@
 //! A Deployment.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::cache::{Meta, Term, View, WireMeta};
 use crate::controllers::apps::replicaset::Annotations;
 use crate::controllers::condition::Conditions;
-use crate::controllers::raw::Raw;
-use crate::controllers::workload::ownership::{self, Selecting};
+use crate::controllers::object::{Object, Selects};
+use crate::controllers::workload::amount::Amount;
 use crate::controllers::workload::selector::Selector;
 
 /// What the API uses for "no limit" and "no deadline".
 const UNLIMITED: i64 = i32::MAX as i64;
 
-#[derive(Debug)]
-pub(super) struct Deployment {
-    pub(super) meta: Meta,
-    /// Less `last-applied-configuration`, which is large and is never copied.
-    pub(super) annotations: Annotations,
-    pub(super) spec: Spec,
-    pub(super) status: Status,
-    pub(super) raw: Raw,
-}
+pub(super) type Deployment = Object<Spec, Status, Annotations>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -54,8 +44,8 @@ enum StrategyType {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RollingUpdate {
-    max_surge: IntOrString,
-    max_unavailable: IntOrString,
+    max_surge: Amount,
+    max_unavailable: Amount,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -98,56 +88,18 @@ impl Spec {
         if !self.is_rolling() {
             return self.replicas;
         }
-        let unavailable = self.hundredths(&self.strategy.rolling_update.max_unavailable) / 100;
+        let unavailable = self.strategy.rolling_update.max_unavailable.rounded_down(self.replicas);
         // If both round to zero, the rollout could never take a step.
         (self.replicas - unavailable.max(i64::from(self.surge() == 0))).max(0)
     }
 
     fn surge(&self) -> i64 {
-        if self.is_rolling() {
-            self.hundredths(&self.strategy.rolling_update.max_surge).saturating_add(99) / 100
-        } else {
-            0
-        }
-    }
-
-    /// A number or a percentage of the replicas, in hundredths of a pod.
-    fn hundredths(&self, amount: &IntOrString) -> i64 {
-        match amount {
-            IntOrString::Int(pods) => i64::from(*pods) * 100,
-            IntOrString::String(share) => {
-                share.trim_end_matches('%').parse().unwrap_or(0i64).saturating_mul(self.replicas)
-            }
-        }
+        if self.is_rolling() { self.strategy.rolling_update.max_surge.rounded_up(self.replicas) } else { 0 }
     }
 }
 
-impl View for Deployment {
-    fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Wire {
-            metadata: WireMeta<Annotations>,
-            spec: Spec,
-            status: Status,
-        }
-        let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
-        let (meta, mut annotations) = metadata.split();
-        annotations.remove(super::revision::LAST_APPLIED);
-        Ok(Self { meta, annotations, spec, status, raw: Raw::new(json)? })
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-
-    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
-        emit(ownership::selecting_term(self));
-    }
-}
-
-impl Selecting for Deployment {
+impl Selects for Spec {
     fn selector(&self) -> &Selector {
-        &self.spec.selector
+        &self.selector
     }
 }

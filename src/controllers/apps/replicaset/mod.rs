@@ -16,7 +16,7 @@ use crate::controllers::condition::{Condition, Truth};
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
-use crate::controllers::workload::pod_writes::PodWrites;
+use crate::controllers::workload::pod_writes::{Blueprint, PodWrites};
 use crate::controllers::workload::template::Template;
 use crate::controllers::workload::unconfirmed::Unconfirmed;
 use crate::lifecycle::Moment;
@@ -94,13 +94,7 @@ impl Reconciler for Controller {
                 status.conditions.set(failure);
             }
         }
-        if status != set.status {
-            // The whole object goes back: a status update takes its metadata from the request too.
-            let mut object = set.raw.edit()?;
-            object["status"] = serde_json::to_value(status)?;
-            let path = self.sets.source().resource.object(&key.namespace, &key.name).join("status");
-            context.api.update(path, &object).await?;
-        }
+        set.write_status(&context.api, &self.sets.source().resource, &status).await?;
         outcome?;
         Ok(Action::requeue_if(wake))
     }
@@ -113,7 +107,8 @@ impl Controller {
         match step {
             Step::Rest => {}
             Step::Create(count) => {
-                writes().create(&Template::of(&set.raw)?, *count, &self.unconfirmed).await?
+                let blueprint = Blueprint::new(&set.meta, Template::of(&set.raw)?)?;
+                writes().create(&vec![&blueprint; *count], &self.unconfirmed).await.outcome?
             }
             Step::Delete(pods) => writes().delete(pods, &self.unconfirmed).await?,
             Step::BackOff { failures } => {

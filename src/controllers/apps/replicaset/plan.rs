@@ -9,10 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::view::{ReplicaSet, Status};
 use crate::cache::Text;
+use crate::controllers::workload::bulk::BURST;
 use crate::controllers::workload::pod::{Phase, Pod};
-
-/// Pods created or deleted in one reconcile at most, so that a change of mind is soon noticed.
-const BURST: usize = 500;
 
 /// This many pods that fail in a row start the backoff.
 const FAILURES_TOLERATED: u32 = 3;

@@ -5,24 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::cache::{Labels, Meta, Shared, Term, View, WireMeta};
+use crate::cache::{Labels, Shared};
 use crate::controllers::condition::Conditions;
-use crate::controllers::raw::Raw;
-use crate::controllers::workload::ownership::{self, Selecting};
+use crate::controllers::object::{Object, Selects};
 use crate::controllers::workload::selector::Selector;
 
 pub(in crate::controllers) const REPLICA_FAILURE: &str = "ReplicaFailure";
 
 pub(in crate::controllers) type Annotations = BTreeMap<String, String>;
 
-#[derive(Debug)]
-pub(in crate::controllers) struct ReplicaSet {
-    pub(in crate::controllers) meta: Meta,
-    pub(in crate::controllers) annotations: Annotations,
-    pub(in crate::controllers) spec: Spec,
-    pub(in crate::controllers) status: Status,
-    pub(in crate::controllers) raw: Raw,
-}
+pub(in crate::controllers) type ReplicaSet = Object<Spec, Status, Annotations>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,32 +56,8 @@ impl ReplicaSet {
     }
 }
 
-impl View for ReplicaSet {
-    fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Wire {
-            metadata: WireMeta<Annotations>,
-            spec: Spec,
-            status: Status,
-        }
-        let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
-        let (meta, annotations) = metadata.split();
-        Ok(Self { meta, annotations, spec, status, raw: Raw::new(json)? })
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-
-    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
-        emit(ownership::selecting_term(self));
-        ownership::orphan_terms(&self.meta, emit);
-    }
-}
-
-impl Selecting for ReplicaSet {
+impl Selects for Spec {
     fn selector(&self) -> &Selector {
-        &self.spec.selector
+        &self.selector
     }
 }

@@ -5,16 +5,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::config::AuthInfo;
 use kube::{Api, Client};
 use regent::sandbox::User;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::differential::Scenario;
-use crate::differential::manifests::{With, metadata, object};
+use crate::differential::manifests::{With, metadata, object, token_secret};
 use crate::harness::eventually;
-
-fn token_secret(name: &str, account: &str) -> Value {
-    let annotated = metadata(json!({"annotations": {"kubernetes.io/service-account.name": account}}));
-    object("Secret", name).with(json!({"type": "kubernetes.io/service-account-token"})).with(annotated)
-}
 
 #[tokio::test]
 async fn only_the_default_account_is_made_anew() {
@@ -33,7 +28,7 @@ async fn a_legacy_token_is_issued_accepted_and_removed_with_its_account() {
     s.create(token_secret("token", "robot")).await;
     s.checkpoint("issued", |w| w.get("Secret/token")["data"]["token"]["claims"].is_object()).await;
 
-    for cluster in s.sides.iter().map(|side| &side.station.cluster) {
+    for cluster in s.sides.iter().map(|side| side.cluster) {
         let data = cluster.api::<Secret>(&s.namespace).get("token").await.unwrap().data.unwrap();
         let mut config = cluster.config(&User::admin()).unwrap();
         let token = String::from_utf8(data["token"].0.clone()).unwrap();

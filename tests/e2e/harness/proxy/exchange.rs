@@ -39,6 +39,7 @@ async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<B
         serial: shared.next_serial(),
     };
     shared.seen.lock().push(seen.clone());
+    let _open = (seen.method != http::Method::GET).then(|| shared.writes.token());
     let mut claim = None;
     shared.faults.send_if_modified(|faults| {
         claim = faults.claim(&seen);
@@ -49,6 +50,11 @@ async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<B
     match claim {
         Some((_, Fault::Swallow)) => std::future::pending().await,
         Some((_, Fault::CutRequest)) => return Err("cut by a rule".into()),
+        Some((_, Fault::Unavailable)) => {
+            return Ok(Response::builder()
+                .status(503)
+                .body(Full::default().map_err(|never| match never {}).boxed_unsync())?);
+        }
         Some((rule, Fault::DelayRequest)) => released(rule).await,
         Some((_, Fault::Rewrite(edit))) => {
             let mut body = serde_json::from_slice(request.body()).expect("only JSON can be rewritten");

@@ -43,6 +43,7 @@ struct Shared {
     open_watches: AtomicUsize,
     seen: Mutex<Vec<Seen>>,
     tasks: TaskTracker,
+    writes: TaskTracker,
 }
 
 #[derive(Default)]
@@ -71,6 +72,7 @@ impl Cluster {
             open_watches: AtomicUsize::new(0),
             seen: Mutex::default(),
             tasks: TaskTracker::new(),
+            writes: TaskTracker::new(),
         });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
@@ -140,6 +142,10 @@ impl Proxy {
 
     pub fn open_watches(&self) -> usize {
         self.shared.open_watches.load(SeqCst)
+    }
+
+    pub fn open_writes(&self) -> usize {
+        self.shared.writes.len()
     }
 
     /// The matching requests that have reached the proxy, oldest first.

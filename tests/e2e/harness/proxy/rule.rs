@@ -81,6 +81,8 @@ pub enum Fault {
     Swallow,
     /// The request is not forwarded, and the connection is cut.
     CutRequest,
+    /// The request is not forwarded, and is answered with 503.
+    Unavailable,
     /// The request is forwarded when the rule is released, even if its client has gone.
     DelayRequest,
     /// The request takes effect, and its reply waits until the rule is released.

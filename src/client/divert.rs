@@ -1,0 +1,29 @@
+//! Shadow mode's side of the gate: a write is noted, answered as if it had succeeded, and never sent.
+
+use std::cell::RefCell;
+
+use bytes::Bytes;
+use http::{Method, Request, Response};
+
+tokio::task_local! {
+    static DIVERTED: RefCell<Vec<Request<Bytes>>>;
+}
+
+/// Runs `work`, and returns the writes that were diverted on this task. Those of other tasks are events.
+pub(crate) async fn keep<T>(work: impl Future<Output = T>) -> (T, Vec<Request<Bytes>>) {
+    DIVERTED.scope(RefCell::default(), async { (work.await, DIVERTED.with(RefCell::take)) }).await
+}
+
+/// The answer is the request's own object, which is what the server would return but for its defaults.
+pub(super) fn divert(request: Request<Bytes>) -> Response<Bytes> {
+    let answer = if request.method() == Method::DELETE { "{}".into() } else { request.body().clone() };
+    if !super::journal::is_dry_run(&request) {
+        let _ = DIVERTED.try_with(|diverted| diverted.borrow_mut().push(request));
+    }
+    Response::new(answer)
+}
+
+/// A POST that stores nothing, and whose answer a decision may rest on.
+pub(super) fn is_question(request: &Request<Bytes>) -> bool {
+    request.uri().path().starts_with("/apis/authorization.k8s.io/")
+}

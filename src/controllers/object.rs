@@ -1,0 +1,83 @@
+//! The view of a kind that we update whole: the parts that decisions read, beside its JSON.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::raw::Raw;
+use super::workload::ownership::{self, Selecting};
+use super::workload::selector::Selector;
+use crate::cache::{Meta, Term, View, WireMeta};
+use crate::client::{Api, Error, Resource};
+
+/// `S` is its spec, `T` its status, and `A` picks the annotations that are read.
+#[derive(Debug)]
+pub(super) struct Object<S, T, A = IgnoredAny> {
+    pub(super) meta: Meta,
+    pub(super) annotations: A,
+    pub(super) spec: S,
+    pub(super) status: T,
+    pub(super) raw: Raw,
+}
+
+pub(super) trait Part: DeserializeOwned + Default + Send + Sync + 'static {}
+
+impl<P: DeserializeOwned + Default + Send + Sync + 'static> Part for P {}
+
+/// A spec, which says how its object is indexed.
+pub(super) trait Indexed: Part {
+    fn terms<'a>(&'a self, _meta: &'a Meta, _emit: &mut dyn FnMut(Term<'a>)) {}
+}
+
+/// The spec of a workload. Its object can be found by the labels that it selects, and can itself be adopted.
+pub(super) trait Selects: Part {
+    fn selector(&self) -> &Selector;
+}
+
+impl<S: Selects> Indexed for S {
+    fn terms<'a>(&'a self, meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
+        emit(ownership::selecting_term(meta, self.selector()));
+        ownership::orphan_terms(meta, emit);
+    }
+}
+
+impl<S: Selects, T: Part, A: Part> Selecting for Object<S, T, A> {
+    fn selector(&self) -> &Selector {
+        self.spec.selector()
+    }
+}
+
+impl<S: Indexed, T: Part, A: Part> View for Object<S, T, A> {
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Wire<S: Default, T: Default, A: Default> {
+            metadata: WireMeta<A>,
+            spec: S,
+            status: T,
+        }
+        let Wire::<S, T, A> { metadata, spec, status } = serde_json::from_slice(json)?;
+        let (meta, annotations) = metadata.split();
+        Ok(Self { meta, annotations, spec, status, raw: Raw::new(json)? })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
+        self.spec.terms(&self.meta, emit);
+    }
+}
+
+impl<S, T: PartialEq + Serialize, A> Object<S, T, A> {
+    /// Stores `status` if it is news. The whole object goes back: a status update takes its metadata from the
+    /// request too, and stock's roles may not patch.
+    pub(super) async fn write_status(&self, api: &Api, resource: &Resource, status: &T) -> Result<(), Error> {
+        if *status == self.status {
+            return Ok(());
+        }
+        let mut object = self.raw.edit()?;
+        object["status"] = serde_json::to_value(status)?;
+        api.update(self.meta.key.path(resource).join("status"), &object).await.map(drop)
+    }
+}

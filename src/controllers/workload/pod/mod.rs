@@ -1,0 +1,133 @@
+//! A pod, as much of it as controllers read.
+//!
+//! Pods are the bulk of the memory. What the pods of one template have in common is [`Shared`], and what few
+//! pods have is in [`Rare`].
+
+mod wire;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::ownership;
+use crate::cache::{Meta, Shared, Term, Text, View, interned};
+use crate::controllers::condition::Truth;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub(crate) enum Phase {
+    #[default]
+    Pending,
+    Succeeded,
+    Failed,
+    Running,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pod {
+    pub(crate) meta: Meta,
+    /// Empty until it is scheduled.
+    pub(crate) node: Shared<str>,
+    pub(crate) phase: Phase,
+    pub(crate) is_ready: bool,
+    /// When `is_ready` last changed.
+    pub(crate) ready_changed: Option<Timestamp>,
+    pub(crate) restarts: Restarts,
+    pub(crate) deletion_cost: i32,
+    pub(crate) conditions: Shared<[PodCondition]>,
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Restarts {
+    most: i32,
+    most_of_sidecars: i32,
+    pub(crate) total: i32,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct PodCondition {
+    #[serde(rename = "type")]
+    pub(crate) kind: Text,
+    pub(crate) status: Truth,
+}
+
+interned!([PodCondition]);
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Rare {
+    /// The node that its affinity names, until it is scheduled.
+    pub(crate) pinned_to: Option<Text>,
+    /// When its last container ended, if all say so.
+    pub(crate) finished: Option<Timestamp>,
+    pub(crate) deletion_asked: Option<Timestamp>,
+    /// The containers that ended with an error, init containers last.
+    pub(crate) exits: Vec<Exit>,
+    pub(crate) index: Option<Index>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Exit {
+    pub(crate) container: Text,
+    pub(crate) code: i32,
+}
+
+/// A pod's place in an Indexed Job, and how the pods before it fared there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Index {
+    pub(crate) number: u32,
+    pub(crate) failures: u32,
+    pub(crate) ignored_failures: u32,
+}
+
+impl Pod {
+    pub(crate) fn rare(&self) -> &Rare {
+        static NOTHING: LazyLock<Rare> = LazyLock::new(Rare::default);
+        self.rare.as_deref().unwrap_or(&NOTHING)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether it counts as a replica.
+    pub(crate) fn is_active(&self) -> bool {
+        !self.has_ended() && !self.meta.is_deleting()
+    }
+
+    pub(crate) fn is_available(&self, min_ready: SignedDuration, now: Timestamp) -> bool {
+        self.available_at(min_ready).is_some_and(|time| time <= now)
+    }
+
+    /// When it will have been ready for `min_ready`; `None` if it is not on the way there.
+    pub(crate) fn available_at(&self, min_ready: SignedDuration) -> Option<Timestamp> {
+        match self.is_ready {
+            true if min_ready.is_zero() => Some(Timestamp::MIN),
+            true => self.ready_changed?.checked_add(min_ready).ok(),
+            false => None,
+        }
+    }
+}
+
+/// When time alone will make another of `pods` available.
+pub(crate) fn until_next_available(pods: &[Arc<Pod>], min_ready: SignedDuration, now: Timestamp) -> Option<Duration> {
+    let next = pods.iter().filter_map(|pod| pod.available_at(min_ready)).filter(|time| *time > now).min()?;
+    Some(next.duration_since(now).unsigned_abs())
+}
+
+impl View for Pod {
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        wire::decode(json)
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
+        ownership::orphan_terms(&self.meta, emit);
+    }
+}

@@ -1,0 +1,166 @@
+//! A pod as the server sends it.
+//!
+//! A status is anyone's to write, and a pod left out of the cache would be created again. So times and numbers
+//! in text are parsed leniently.
+
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Index, Phase, Pod, Rare, Restarts};
+use crate::cache::{Shared, Text, WireMeta};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<'a> {
+    metadata: WireMeta<Annotations>,
+    #[serde(borrow)]
+    spec: Spec<'a>,
+    #[serde(borrow)]
+    status: Status<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
+    deletion_cost: Option<String>,
+    #[serde(rename = "batch.kubernetes.io/job-completion-index")]
+    index: Option<String>,
+    #[serde(rename = "batch.kubernetes.io/job-index-failure-count")]
+    failures: Option<String>,
+    #[serde(rename = "batch.kubernetes.io/job-index-ignored-failure-count")]
+    ignored_failures: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec<'a> {
+    node_name: Shared<str>,
+    #[serde(borrow)]
+    init_containers: Vec<Container<'a>>,
+    #[serde(borrow)]
+    affinity: Option<&'a serde_json::value::RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    restart_policy: Cow<'a, str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status<'a> {
+    phase: Phase,
+    #[serde(borrow)]
+    conditions: Vec<Condition<'a>>,
+    #[serde(borrow)]
+    container_statuses: Vec<ContainerStatus<'a>>,
+    #[serde(borrow)]
+    init_container_statuses: Vec<ContainerStatus<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    restart_count: i32,
+    #[serde(borrow)]
+    state: State<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct State<'a> {
+    #[serde(borrow)]
+    terminated: Option<Terminated<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated<'a> {
+    exit_code: i32,
+    finished_at: Option<&'a str>,
+}
+
+/// It is written out again without its time, so that pods in the same state share their list.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    #[serde(borrow)]
+    status: Cow<'a, str>,
+    #[serde(borrow, skip_serializing)]
+    last_transition_time: Option<&'a str>,
+}
+
+pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
+    let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
+    let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds);
+    let (meta, annotations) = metadata.split();
+    let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+    let is_sidecar = |status: &&ContainerStatus<'_>| {
+        spec.init_containers.iter().any(|spec| spec.name == status.name && spec.restart_policy == "Always")
+    };
+    let (containers, inits) = (status.container_statuses.iter(), status.init_container_statuses.iter());
+    let (sidecars, all) = (inits.clone().filter(is_sidecar), containers.clone().chain(inits));
+    let restarts = Restarts {
+        most: containers.clone().map(|status| status.restart_count).max().unwrap_or(0),
+        most_of_sidecars: sidecars.clone().map(|status| status.restart_count).max().unwrap_or(0),
+        total: all.clone().fold(0, |sum, status| sum.saturating_add(status.restart_count)),
+    };
+    let has_ended = matches!(status.phase, Phase::Succeeded | Phase::Failed);
+    let ends = containers.chain(sidecars).map(|status| time(status.state.terminated.as_ref()?.finished_at));
+    let exit = |status: &ContainerStatus<'_>| {
+        let code = status.state.terminated.as_ref()?.exit_code;
+        (code != 0).then(|| Exit { container: (*status.name).into(), code })
+    };
+    let number = |text: Option<String>| text?.parse().ok();
+    let rare = Rare {
+        pinned_to: spec
+            .affinity
+            .filter(|_| spec.node_name.is_empty())
+            .and_then(|json| pinned_node(json.get())),
+        finished: has_ended.then(|| ends.collect::<Option<Vec<_>>>()?.into_iter().max()).flatten(),
+        deletion_asked: meta.deleted.and_then(|deadline| deadline.checked_sub(grace).ok()),
+        exits: all.filter_map(exit).collect(),
+        index: number(annotations.index).map(|index| Index {
+            number: index,
+            failures: number(annotations.failures).unwrap_or(0),
+            ignored_failures: number(annotations.ignored_failures).unwrap_or(0),
+        }),
+    };
+    Ok(Pod {
+        meta,
+        node: spec.node_name.clone(),
+        phase: status.phase,
+        is_ready: ready.is_some_and(|ready| ready.status == "True"),
+        ready_changed: ready.and_then(|ready| time(ready.last_transition_time)),
+        restarts,
+        deletion_cost: annotations.deletion_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
+        conditions: Shared::of(&status.conditions)?,
+        rare: (rare != Rare::default()).then(|| rare.into()),
+    })
+}
+
+fn time(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok()
+}
+
+/// The one node that an affinity names, as a DaemonSet's pods do.
+fn pinned_node(affinity: &str) -> Option<Text> {
+    let affinity: serde_json::Value = serde_json::from_str(affinity).ok()?;
+    let terms =
+        &affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    let mut fields = terms.as_array()?.iter().filter_map(|term| term["matchFields"].as_array()).flatten();
+    let name = fields.find(|field| field["key"] == "metadata.name" && field["operator"] == "In")?;
+    match name["values"].as_array()?.as_slice() {
+        [only] => only.as_str().map(Text::from),
+        _ => None,
+    }
+}

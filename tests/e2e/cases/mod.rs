@@ -1,0 +1,119 @@
+//! The checks that every controller must pass, written once. A controller brings a [`Case`] to `catalog`.
+//!
+//! `REGENT_CASE=job` runs only the cases of controllers whose names start so.
+
+mod catalog;
+mod interrupted;
+mod shadow;
+
+use serde_json::{Value, json};
+
+use crate::differential::{Side, World, differences};
+use crate::harness::{Cluster, Launch, Replica, ensure, eventually, regents_controllers, unique};
+
+/// A state at rest, and a change to it that the controller must act on.
+pub struct Case {
+    pub controller: &'static str,
+    /// `apiVersion` and kind of what is compared, beyond what the steps create.
+    pub kinds: &'static [(&'static str, &'static str)],
+    /// It ends by waiting until the manager has settled everything.
+    pub setup: Vec<Step>,
+    /// It must work without a manager.
+    pub drift: Vec<Step>,
+    /// The shadow's whole report on the drift, as `verb resource name`, then ` xN` for several, then `: ` and one
+    /// line of the diff. `#` stands for any text.
+    pub would: &'static [&'static str],
+    /// Whether the manager has done all that the drift asks.
+    pub repaired: fn(&World) -> bool,
+}
+
+/// Objects are named `Kind/name`. In any text, `{ns}` stands for the Namespace.
+pub enum Step {
+    Create(Value),
+    Patch(&'static str, Value),
+    Status(&'static str, Value),
+    /// In the background, without waiting.
+    Delete(&'static str),
+    Until(fn(&World) -> bool),
+}
+
+fn cases() -> Vec<Case> {
+    let only = std::env::var("REGENT_CASE").unwrap_or_default();
+    let cases: Vec<_> =
+        catalog::all().into_iter().filter(|case| case.controller.starts_with(&only)).collect();
+    assert!(!cases.is_empty(), "REGENT_CASE={only} matches no controller");
+    cases
+}
+
+#[test]
+fn every_controller_has_a_case() {
+    let cases = catalog::all();
+    for controller in regents_controllers() {
+        let is_covered = cases.iter().any(|case| case.controller == controller && !case.would.is_empty());
+        assert!(is_covered, "{controller} has no case");
+    }
+}
+
+/// One case in one Namespace.
+struct Plot<'a> {
+    case: &'a Case,
+    side: Side<'a>,
+}
+
+impl<'a> Plot<'a> {
+    async fn set_up(cluster: &'a Cluster, case: &'a Case) -> Self {
+        let namespace = unique(case.controller.trim_end_matches("-controller")) + "x";
+        let kinds =
+            [&[("v1", "Namespace"), ("v1", "ServiceAccount"), ("v1", "ConfigMap")], case.kinds].concat();
+        let mut plot = Self { case, side: Side::new(cluster, &namespace, &kinds) };
+        plot.side.normalizer.erase_namespace(&namespace);
+        plot.take(&[
+            Step::Create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})),
+            Step::Until(|w| w.has("ServiceAccount/default") && w.has("ConfigMap/kube-root-ca.crt")),
+        ])
+        .await;
+        plot.take(&case.setup).await;
+        plot
+    }
+
+    async fn take(&mut self, steps: &[Step]) {
+        for step in steps {
+            match step {
+                Step::Create(manifest) => self.side.create(manifest.clone()).await,
+                Step::Patch(key, patch) => self.side.patch(key, "", patch).await,
+                Step::Status(key, status) => self.side.patch(key, "status", &json!({"status": status})).await,
+                Step::Delete(key) => self.side.delete(key).await,
+                Step::Until(reached) => drop(self.reaches(*reached).await),
+            }
+        }
+    }
+
+    async fn reaches(&mut self, reached: fn(&World) -> bool) -> World {
+        eventually(&format!("{} gets there", self.side.namespace), async || {
+            let world = self.side.observe().await;
+            ensure!(reached(&world), "it has {}", world.outline());
+            Ok(world)
+        })
+        .await
+    }
+
+    async fn comes_to_equal(&mut self, reference: &World, story: &str) {
+        eventually(&format!("{}, {story}, ends like the reference", self.side.namespace), async || {
+            let lines = differences(reference, &self.side.observe().await);
+            ensure!(lines.is_empty(), "(here the reference is called stock) {lines:#?}");
+            Ok(())
+        })
+        .await;
+    }
+}
+
+/// What both managers run with. Timers are short, so that cases do not wait for them.
+const FLAGS: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000", "--leader-elect=false"];
+
+async fn manager(launch: Launch<'_>) -> Replica {
+    launch.regents_controllers().flags(FLAGS.iter().copied()).start().await
+}
+
+async fn cluster() -> Cluster {
+    Cluster::dedicated().await.with_nodes(2).await
+}
