@@ -1,5 +1,5 @@
-# Once installed, keep the policy. If the last one that takes a Lease is deleted, a new one protects
-# nothing until the API server restarts. To turn the fence off, delete the bindings instead.
+# Once installed, keep the policy and its binding. If the last pair that takes a Lease is broken up, a new one
+# protects nothing until the API server restarts. To turn the fence off, delete the roles instead.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -86,13 +86,21 @@ rules:
     apiGroups: [""]
     resources: [serviceaccounts]
     resourceNames:
+      - "cronjob-controller"
+      - "daemon-set-controller"
       - "deployment-controller"
+      - "disruption-controller"
       - "generic-garbage-collector"
+      - "horizontal-pod-autoscaler"
+      - "job-controller"
       - "namespace-controller"
+      - "pod-garbage-collector"
       - "replicaset-controller"
       - "replication-controller"
       - "root-ca-cert-publisher"
       - "service-account-controller"
+      - "statefulset-controller"
+      - "ttl-after-finished-controller"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -19,7 +19,7 @@ pub(crate) use mark::Mark;
 pub(crate) use meta::{Key, Labels, Meta, Owner, Version, WireMeta};
 pub(crate) use registry::Caches;
 pub(crate) use shared::{AnyCache, Cache, Change, Health, Status};
-pub(crate) use source::Source;
+pub(crate) use source::{Source, is_plain, is_spellable};
 pub(crate) use text::{Interned, Pool, Shared, Text, interned};
 pub(crate) use view::{Metadata, Term, View, Whole};
 pub(crate) use wire::{Lines, METADATA, METADATA_LIST, next_chunk};

@@ -55,6 +55,12 @@ impl Caches {
         self.declared.lock().clone()
     }
 
+    /// Whether anyone else has kept these, and so can start caches that were not declared.
+    #[cfg(all(test, feature = "cli"))]
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.declared) > 1
+    }
+
     /// A declared cache of every object of `resource`, at any version and with any view.
     pub(crate) fn covering(&self, resource: &Resource) -> Option<Arc<dyn AnyCache>> {
         let covers = |source: &Source| {

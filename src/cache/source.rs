@@ -39,26 +39,14 @@ impl Source {
         path.query("labelSelector", &self.labels.to_string()).query("fieldSelector", &self.field_selector())
     }
 
-    /// A selector has no quoting for these, so a comma in one would silently select something else.
     pub(crate) fn validate(&self) -> Result<(), String> {
-        let is_plain = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        let is_sound = |expression: Expression| match &expression {
-            Expression::In(key, values) | Expression::NotIn(key, values) => {
-                is_plain(key) && values.iter().all(is_plain)
-            }
-            Expression::Equal(key, value) | Expression::NotEqual(key, value) => {
-                is_plain(key) && is_plain(value)
-            }
-            Expression::Exists(key) | Expression::DoesNotExist(key) => is_plain(key),
-        };
         if self.namespace.as_deref() == Some("") {
             return Err(format!(
                 "the Namespace of a watch of {} is empty; name one, or use `Watch::all`",
                 self.resource
             ));
         }
-        let all_are = self.labels.clone().into_iter().all(is_sound)
-            && self.fields.iter().all(|(path, _)| is_plain(path));
+        let all_are = is_spellable(&self.labels) && self.fields.iter().all(|(path, _)| is_plain(path));
         all_are.then_some(()).ok_or_else(|| {
             format!("cannot watch {self}: labels and paths have only letters, digits and - _ . /")
         })
@@ -83,6 +71,21 @@ impl Source {
     fn field_selector(&self) -> String {
         self.fields.iter().map(|(path, value)| field_equals(path, value)).collect::<Vec<_>>().join(",")
     }
+}
+
+/// A selector has no quoting, so a comma in a label would silently select something else.
+pub(crate) fn is_spellable(selector: &Selector) -> bool {
+    selector.clone().into_iter().all(|expression| match &expression {
+        Expression::In(key, values) | Expression::NotIn(key, values) => {
+            is_plain(key) && values.iter().all(|it| is_plain(it))
+        }
+        Expression::Equal(key, value) | Expression::NotEqual(key, value) => is_plain(key) && is_plain(value),
+        Expression::Exists(key) | Expression::DoesNotExist(key) => is_plain(key),
+    })
+}
+
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
 }
 
 /// Names the cache in what a leader leaves for the next.

@@ -16,6 +16,8 @@ pub(crate) enum Term<'a> {
     Owner(&'a str),
     /// Objects without a controller in a Namespace: those with one label, or all of them.
     Orphan { namespace: &'a str, label: Option<(&'a str, &'a str)> },
+    /// Objects in a Namespace: those with one label, or all of them.
+    Labelled { namespace: &'a str, label: Option<(&'a str, &'a str)> },
     /// Objects in a Namespace whose selector requires this label; with `None`, whose selector requires none.
     Selecting { namespace: &'a str, label: Option<(&'a str, &'a str)> },
     /// Objects that refer to a name in a Namespace, in a sense that their view defines.

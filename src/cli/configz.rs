@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::config::Config;
 
 pub(super) fn document(config: &Config) -> Value {
-    let (lease, settings) = (&config.lease, &config.settings);
+    let (lease, settings, autoscaler) = (&config.lease, &config.settings, &config.settings.autoscaler);
     json!({
         "kubecontrollermanager.config.k8s.io": {
             "Generic": {
@@ -35,6 +35,15 @@ pub(super) fn document(config: &Config) -> Value {
             "KubeCloudShared": {"UseServiceAccountCredentials": config.service_account_credentials},
             "CronJobController": {"ConcurrentCronJobSyncs": settings.cron_job_workers},
             "DaemonSetController": {"ConcurrentDaemonSetSyncs": settings.daemonset_workers},
+            "HPAController": {
+                "ConcurrentHorizontalPodAutoscalerSyncs": autoscaler.workers,
+                "HorizontalPodAutoscalerSyncPeriod": go(autoscaler.sync_period),
+                "HorizontalPodAutoscalerTolerance": autoscaler.tolerance,
+                "HorizontalPodAutoscalerDownscaleStabilizationWindow": go(autoscaler.downscale_stabilization),
+                "HorizontalPodAutoscalerCPUInitializationPeriod": go(autoscaler.cpu_initialization_period),
+                "HorizontalPodAutoscalerInitialReadinessDelay": go(autoscaler.initial_readiness_delay),
+            },
+            "PodGCController": {"TerminatedPodGCThreshold": settings.terminated_pod_threshold.unwrap_or(0)},
             "JobController": {"ConcurrentJobSyncs": settings.job_workers},
             "StatefulSetController": {"ConcurrentStatefulSetSyncs": settings.statefulset_workers},
             "TTLAfterFinishedController": {"ConcurrentTTLSyncs": settings.ttl_after_finished_workers},

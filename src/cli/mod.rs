@@ -1,5 +1,7 @@
 //! The `regent` command line. It is public only for the binary's sake, and no part of the library's API.
 
+#[cfg(test)]
+mod chart_data;
 mod config;
 mod configz;
 #[cfg(target_os = "linux")]
@@ -11,6 +13,8 @@ mod kubeconfig;
 mod log;
 mod process_metrics;
 mod run;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+mod static_libc;
 mod status;
 mod subcommand;
 mod table;
@@ -29,6 +33,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Runs the program with the process's arguments, and returns its exit code.
 #[must_use]
 pub fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    static_libc::use_built_in_sources();
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     match arguments.split_first() {
         #[cfg(target_os = "linux")]

@@ -29,13 +29,15 @@ pub(crate) enum Propagation {
     Orphan,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct DeleteOptions<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     preconditions: Option<Preconditions<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     propagation_policy: Option<Propagation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grace_period_seconds: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -88,8 +90,11 @@ impl Api {
         struct List<T> {
             items: Option<Vec<T>>,
         }
-        let json = self.read(request(Method::GET, &path, Bytes::new())?).await?;
-        Ok(serde_json::from_slice::<List<T>>(&json)?.items.unwrap_or_default())
+        Ok(self.read_json::<List<T>>(path).await?.items.unwrap_or_default())
+    }
+
+    pub(crate) async fn read_json<T: DeserializeOwned>(&self, path: Path) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.read(request(Method::GET, &path, Bytes::new())?).await?)?)
     }
 
     pub(crate) async fn create(&self, collection: Path, object: &impl Serialize) -> Result<Bytes, Error> {
@@ -126,7 +131,26 @@ impl Api {
         propagation: Option<Propagation>,
     ) -> Result<bool, Error> {
         let preconditions = Some(Preconditions { uid, resource_version: version });
-        let options = DeleteOptions { preconditions, propagation_policy: propagation };
+        self.remove(
+            path,
+            uid,
+            DeleteOptions { preconditions, propagation_policy: propagation, ..Default::default() },
+        )
+        .await
+    }
+
+    /// Like [`Self::delete`], without waiting for a pod's kubelet.
+    pub(crate) async fn delete_at_once(&self, path: Path, uid: &str) -> Result<bool, Error> {
+        let preconditions = Some(Preconditions { uid, resource_version: None });
+        self.remove(
+            path,
+            uid,
+            DeleteOptions { preconditions, grace_period_seconds: Some(0), ..Default::default() },
+        )
+        .await
+    }
+
+    async fn remove(&self, path: Path, uid: &str, options: DeleteOptions<'_>) -> Result<bool, Error> {
         match self.write(request(Method::DELETE, &path, serde_json::to_vec(&options)?)?).await {
             Ok(_) => Ok(true),
             Err(error) if error.is_missing_object() || error.is_other_object_than(uid) => {
@@ -141,7 +165,7 @@ impl Api {
     /// Deletes every object of a collection. The answer lists them, so it is asked for as `accept`.
     pub(crate) async fn delete_collection(&self, path: Path, accept: &'static str) -> Result<(), Error> {
         let options =
-            DeleteOptions { preconditions: None, propagation_policy: Some(Propagation::Background) };
+            DeleteOptions { propagation_policy: Some(Propagation::Background), ..Default::default() };
         let mut request = request(Method::DELETE, &path, serde_json::to_vec(&options)?)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
         self.write(request).await.map(drop)

@@ -26,6 +26,12 @@ pub(super) struct Condition {
     /// Only Deployments have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) last_update_time: Option<Time>,
+    /// Only PodDisruptionBudgets have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) observed_generation: Option<i64>,
+    /// Only Jobs have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_probe_time: Option<Time>,
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
@@ -41,6 +47,10 @@ impl Condition {
         let (kind, reason, message) = (kind.into(), reason.into(), message.into());
         Self { kind, status, reason, message, last_transition_time: Some(Time(now)), ..Self::default() }
     }
+
+    pub(super) fn probed(self) -> Self {
+        Self { last_probe_time: self.last_transition_time.clone(), ..self }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -49,6 +59,14 @@ pub(super) struct Conditions(Vec<Condition>);
 impl Conditions {
     pub(super) fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub(super) fn messages(&self) -> Vec<String> {
+        self.0.iter().map(|condition| condition.message.clone()).collect()
+    }
+
+    pub(super) fn drop_messages(&mut self) {
+        self.0.iter_mut().for_each(|condition| condition.message.clear());
     }
 
     pub(super) fn remove(&mut self, kind: &str) {

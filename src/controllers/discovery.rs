@@ -1,6 +1,6 @@
 //! Which resources the API server has. One copy serves every controller, on every replica.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +53,8 @@ pub(super) struct Catalog {
     pub(super) kinds: Vec<Kind>,
     /// The groups and versions whose server does not answer, so that their resources are unknown.
     pub(super) unavailable: Vec<(String, String)>,
+    /// By group. A metrics API may list no resource at all.
+    preferred_versions: HashMap<String, String>,
 }
 
 pub(super) struct Discovery {
@@ -88,6 +90,10 @@ impl Discovery {
 
     pub(super) fn subscribe(&self) -> watch::Receiver<Option<Arc<Catalog>>> {
         self.catalog.subscribe()
+    }
+
+    pub(super) fn preferred_version(&self, group: &str) -> Option<String> {
+        self.catalog.borrow().as_ref()?.preferred_versions.get(group).cloned()
     }
 
     /// A catalog that was read no more than `age` ago.
@@ -184,6 +190,7 @@ impl Catalog {
     fn new(groups: impl Iterator<Item = Group>) -> Self {
         let mut catalog = Self::default();
         for Group { metadata: GroupName { name: group }, versions } in groups {
+            catalog.preferred_versions.extend(versions.first().map(|it| (group.clone(), it.version.clone())));
             let mut seen = HashSet::new();
             for GroupVersion { version, freshness, resources } in versions {
                 if freshness == "Stale" {

@@ -5,14 +5,18 @@
 
 mod apps;
 mod auth;
+mod autoscaling;
+mod batch;
 mod condition;
 mod core;
 mod discovery;
 mod object;
+mod policy;
 mod raw;
 mod registry;
 #[cfg(test)]
 mod sample;
+mod scale;
 mod selection;
 mod setup;
 mod workload;

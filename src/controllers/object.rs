@@ -36,6 +36,7 @@ pub(super) trait Selects: Part {
 impl<S: Selects> Indexed for S {
     fn terms<'a>(&'a self, meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
         emit(ownership::selecting_term(meta, self.selector()));
+        emit(Term::Labelled { namespace: &meta.key.namespace, label: None });
         ownership::orphan_terms(meta, emit);
     }
 }

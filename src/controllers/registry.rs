@@ -1,7 +1,7 @@
 //! Every controller that kube-controller-manager 1.34 knows, and what we have for it.
 
 use super::setup::{Setup, SetupError};
-use super::{apps, auth, core};
+use super::{apps, auth, autoscaling, batch, core, policy};
 use crate::reconcile::Settings;
 
 pub(super) struct Row {
@@ -55,20 +55,25 @@ pub(super) const ROWS: &[Row] = &[
     row("certificatesigningrequest-signing-controller", "csrsigning"),
     row("cloud-node-lifecycle-controller", "cloud-node-lifecycle").on_request(),
     row("clusterrole-aggregation-controller", "clusterrole-aggregation"),
-    row("cronjob-controller", "cronjob"),
-    row("daemonset-controller", "daemonset"),
+    row("cronjob-controller", "cronjob")
+        .built(batch::cronjob::install).acting_as("cronjob-controller"),
+    row("daemonset-controller", "daemonset")
+        .built(apps::daemonset::install).acting_as("daemon-set-controller"),
     row("deployment-controller", "deployment")
         .built(apps::deployment::install).acting_as("deployment-controller"),
     row("device-taint-eviction-controller", "").on_request(),
-    row("disruption-controller", "disruption"),
+    row("disruption-controller", "disruption")
+        .built(policy::disruption::install).acting_as("disruption-controller"),
     row("endpoints-controller", "endpoint"),
     row("endpointslice-controller", "endpointslice"),
     row("endpointslice-mirroring-controller", "endpointslicemirroring"),
     row("ephemeral-volume-controller", "ephemeral-volume"),
     row("garbage-collector-controller", "garbagecollector")
         .built(core::garbage::install).acting_as("generic-garbage-collector"),
-    row("horizontal-pod-autoscaler-controller", "horizontalpodautoscaling"),
-    row("job-controller", "job"),
+    row("horizontal-pod-autoscaler-controller", "horizontalpodautoscaling")
+        .built(autoscaling::install).acting_as("horizontal-pod-autoscaler"),
+    row("job-controller", "job")
+        .built(batch::job::install).acting_as("job-controller"),
     row("kube-apiserver-serving-clustertrustbundle-publisher-controller", "").on_request(),
     row("legacy-serviceaccount-token-cleaner-controller", "legacy-service-account-token-cleaner"),
     row("namespace-controller", "namespace")
@@ -81,7 +86,8 @@ pub(super) const ROWS: &[Row] = &[
     row("persistentvolume-expander-controller", "persistentvolume-expander"),
     row("persistentvolume-protection-controller", "pv-protection"),
     row("persistentvolumeclaim-protection-controller", "pvc-protection"),
-    row("pod-garbage-collector-controller", "podgc"),
+    row("pod-garbage-collector-controller", "podgc")
+        .built(core::pod_garbage::install).acting_as("pod-garbage-collector"),
     row("podcertificaterequest-cleaner-controller", "").on_request(),
     row("replicaset-controller", "replicaset")
         .built(apps::replicaset::install).acting_as("replicaset-controller"),
@@ -98,12 +104,14 @@ pub(super) const ROWS: &[Row] = &[
         .built(auth::account::install).acting_as("service-account-controller"),
     row("serviceaccount-token-controller", "serviceaccount-token")
         .built(auth::token::install),
-    row("statefulset-controller", "statefulset"),
+    row("statefulset-controller", "statefulset")
+        .built(apps::statefulset::install).acting_as("statefulset-controller"),
     row("storage-version-migrator-controller", "").on_request(),
     row("storageversion-garbage-collector-controller", "storage-version-gc").on_request(),
     row("taint-eviction-controller", ""),
     row("token-cleaner-controller", "tokencleaner").on_request(),
-    row("ttl-after-finished-controller", "ttl-after-finished"),
+    row("ttl-after-finished-controller", "ttl-after-finished")
+        .built(batch::ttl::install).acting_as("ttl-after-finished-controller"),
     row("ttl-controller", "ttl"),
     row("validatingadmissionpolicy-status-controller", ""),
     row("volumeattributesclass-protection-controller", ""),

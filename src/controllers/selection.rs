@@ -39,6 +39,12 @@ impl Selection {
         self.0.iter().filter(|row| row.install.is_none()).map(|row| row.name).collect()
     }
 
+    /// Each controller that stock knows, by itself, with its old name and its account.
+    #[cfg(test)]
+    pub(crate) fn each() -> impl Iterator<Item = (Self, Option<&'static str>, Option<&'static str>)> {
+        ROWS.iter().map(|row| (Self(vec![row]), row.alias, row.account))
+    }
+
     pub(super) fn installers(&self) -> impl Iterator<Item = (&'static Row, Install)> {
         self.0.iter().filter_map(|row| Some((*row, row.install?)))
     }
@@ -54,9 +60,9 @@ mod tests {
 
     #[test]
     fn old_and_new_names_select_the_same_controller() {
-        let selection = resolve("replicaset,deployment-controller,job").unwrap();
+        let selection = resolve("replicaset,deployment-controller,ttl").unwrap();
         assert_eq!(selection.present(), ["deployment-controller", "replicaset-controller"]);
-        assert_eq!(selection.missing(), ["job-controller"]);
+        assert_eq!(selection.missing(), ["ttl-controller"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Selection;
 use super::auth::RootCa;
+use super::autoscaling::Tuning;
 use super::discovery::Discovery;
 use crate::Manager;
 use crate::cache::{Cache, View};
@@ -27,6 +28,8 @@ pub(crate) struct Settings {
     pub(crate) job_workers: usize,
     pub(crate) statefulset_workers: usize,
     pub(crate) ttl_after_finished_workers: usize,
+    pub(crate) autoscaler: Tuning,
+    pub(crate) terminated_pod_threshold: Option<usize>,
     pub(crate) enable_garbage_collector: bool,
     /// Zero for none, like the next.
     pub(crate) namespace_sync_period: Duration,

@@ -29,6 +29,15 @@ impl Action {
         Self(Some(delay))
     }
 
+    /// At a time of day. Timers do not follow a clock that is set or a machine that sleeps, so a long wait is
+    /// taken in steps.
+    pub(crate) fn requeue_at(time: Option<jiff::Timestamp>) -> Self {
+        let wait = |time: jiff::Timestamp| {
+            time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default()
+        };
+        Self(time.map(|time| Duration::min(wait(time), Duration::from_secs(3600))))
+    }
+
     pub(crate) const fn requeue_if(delay: Option<Duration>) -> Self {
         Self(delay)
     }

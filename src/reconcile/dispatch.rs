@@ -111,7 +111,8 @@ impl<R: Reconciler> Dispatcher<R> {
     async fn work(self: Arc<Self>, key: R::Key, worker: OwnedSemaphorePermit, duty: Arc<Duty>) {
         let started = Instant::now();
         // Boxed, since each wrapper below would otherwise copy a large future across the stack.
- let reconcile = AssertUnwindSafe(Box::pin(async { self.reconciler.reconcile(&key, &duty.context).await }));
+        let reconcile =
+            AssertUnwindSafe(Box::pin(async { self.reconciler.reconcile(&key, &duty.context).await }));
         let ((ending, diverted), writes) = journal::keep(divert::keep(reconcile.catch_unwind())).await;
         drop(worker);
         self.metrics.reconciles.inc();

@@ -37,6 +37,8 @@ async fn the_table_has_every_flag_of_stock_with_its_default() {
     // The last two are stock's, and hidden from its help.
     let expected = [
         "fencing",
+        "shadow",
+        "shadow-patience",
         "allow-missing-controllers",
         "controller-shutdown-timeout",
         "allow-untagged-cloud",

@@ -17,3 +17,4 @@ mod library;
 mod lifecycle;
 mod sandbox;
 mod serving;
+mod ship;

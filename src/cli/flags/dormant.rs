@@ -53,7 +53,6 @@ pub(super) const OTHER_CONTROLLERS: &[Flag] = &[
     harmless("cluster-signing-legacy-unknown-key-file", Text, ABSENT),
     harmless("concurrent-endpoint-syncs", Int, ABSENT),
     harmless("concurrent-ephemeralvolume-syncs", Int, ABSENT),
-    harmless("concurrent-horizontal-pod-autoscaler-syncs", Int, ABSENT),
     harmless("concurrent-resource-quota-syncs", Int, ABSENT),
     harmless("concurrent-service-endpoint-syncs", Int, ABSENT),
     harmless("concurrent-validating-admission-policy-status-syncs", Int, ABSENT),
@@ -64,11 +63,6 @@ pub(super) const OTHER_CONTROLLERS: &[Flag] = &[
     harmless("endpoint-updates-batch-period", Duration, ABSENT),
     harmless("endpointslice-updates-batch-period", Duration, ABSENT),
     harmless("flex-volume-plugin-dir", Text, ABSENT),
-    harmless("horizontal-pod-autoscaler-cpu-initialization-period", Duration, ABSENT),
-    harmless("horizontal-pod-autoscaler-downscale-stabilization", Duration, ABSENT),
-    harmless("horizontal-pod-autoscaler-initial-readiness-delay", Duration, ABSENT),
-    harmless("horizontal-pod-autoscaler-sync-period", Duration, ABSENT),
-    harmless("horizontal-pod-autoscaler-tolerance", Float, ABSENT),
     harmless("large-cluster-size-threshold", Int, ABSENT),
     harmless("legacy-service-account-token-clean-up-period", Duration, ABSENT),
     harmless("max-endpoints-per-slice", Int, ABSENT),
@@ -92,7 +86,6 @@ pub(super) const OTHER_CONTROLLERS: &[Flag] = &[
     harmless("resource-quota-sync-period", Duration, ABSENT),
     harmless("secondary-node-eviction-rate", Float, ABSENT),
     checked("service-cluster-ip-range", Text, ABSENT, |_, v| ranges(v)),
-    harmless("terminated-pod-gc-threshold", Int, ABSENT),
     harmless("unhealthy-zone-threshold", Float, ABSENT),
 ];
 

@@ -6,13 +6,18 @@ use super::given::{boolean, invalid};
 use super::{Fix, Given};
 
 /// The gates that bear on what we implement: the value that we behave as, and the gate that sets its group.
-const FIXED: [(&str, bool, Option<&str>); 7] = [
+const FIXED: [(&str, bool, Option<&str>); 12] = [
     ("AllowParsingUserUIDFromCertAuth", true, Some("AllBeta")),
     ("CoordinatedLeaderElection", false, Some("AllBeta")),
     ("DeploymentReplicaSetTerminatingReplicas", false, Some("AllAlpha")),
+    ("HPAConfigurableTolerance", false, Some("AllAlpha")),
+    ("JobManagedBy", true, Some("AllBeta")),
     ("LogarithmicScaleDown", true, None),
+    ("MaxUnavailableStatefulSet", false, Some("AllAlpha")),
     ("OrderedNamespaceDeletion", true, None),
     ("PodDeletionCost", true, Some("AllBeta")),
+    ("PodLevelResources", true, Some("AllBeta")),
+    ("PodObservedGenerationTracking", true, Some("AllBeta")),
     ("RemoteRequestHeaderUID", true, Some("AllBeta")),
 ];
 

@@ -78,6 +78,20 @@ pub(super) const CONTROLLERS: &[Flag] = &[
         |c, v| workers(v).map(|count| c.settings.statefulset_workers = count)),
     honoured("concurrent-ttl-after-finished-syncs", Int, "5", "expired Jobs reconciled at once",
         |c, v| workers(v).map(|count| c.settings.ttl_after_finished_workers = count)),
+    honoured("concurrent-horizontal-pod-autoscaler-syncs", Int, "5", "autoscalers reconciled at once",
+        |c, v| workers(v).map(|count| c.settings.autoscaler.workers = count)),
+    honoured("horizontal-pod-autoscaler-sync-period", Duration, "15s", "the time between two looks at an autoscaler",
+        |c, v| period(v).map(|time| c.settings.autoscaler.sync_period = time)),
+    honoured("horizontal-pod-autoscaler-tolerance", Float, "0.1", "how far a metric may stray from its target, as a share of it",
+        |c, v| share(v).map(|share| c.settings.autoscaler.tolerance = share)),
+    honoured("horizontal-pod-autoscaler-downscale-stabilization", Duration, "5m0s", "how long a higher reading holds a scale-down back",
+        |c, v| v.duration().map(|time| c.settings.autoscaler.downscale_stabilization = time)),
+    honoured("horizontal-pod-autoscaler-cpu-initialization-period", Duration, "5m0s", "how long a new pod's CPU counts only once it is ready",
+        |c, v| v.duration().map(|time| c.settings.autoscaler.cpu_initialization_period = time)),
+    honoured("horizontal-pod-autoscaler-initial-readiness-delay", Duration, "30s", "a pod that turned unready this soon after its start was never ready",
+        |c, v| v.duration().map(|time| c.settings.autoscaler.initial_readiness_delay = time)),
+    honoured("terminated-pod-gc-threshold", Int, "12500", "how many pods that have ended are kept; all, unless above zero",
+        |c, v| v.int(i32::MIN..=i32::MAX).map(|most| c.settings.terminated_pod_threshold = (most > 0).then_some(most as usize))),
     honoured("enable-garbage-collector", Bool, "true", "delete objects whose owners are gone",
         |c, v| v.bool().map(|on| c.settings.enable_garbage_collector = on)),
     honoured("namespace-sync-period", Duration, "5m0s", "the time between passes over terminating Namespaces",
@@ -113,6 +127,12 @@ fn period(given: Given<'_>) -> Result<std::time::Duration, Fix> {
     Some(given.duration()?)
         .filter(|time| !time.is_zero())
         .ok_or_else(|| given.invalid("use a duration above zero"))
+}
+
+fn share(given: Given<'_>) -> Result<f64, Fix> {
+    Some(given.float()?)
+        .filter(|share| *share >= 0.)
+        .ok_or_else(|| given.invalid("use a number that is not negative"))
 }
 
 fn lock(given: Given<'_>) -> Result<(), Fix> {

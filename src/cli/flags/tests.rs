@@ -51,7 +51,8 @@ fn durations_are_read_as_go_reads_them() {
 #[test]
 fn a_group_gate_is_refused_unless_our_gates_are_pinned() {
     assert!(config(&["--feature-gates=AllAlpha=true"]).is_err());
-    let pinned = "--feature-gates=kube:DeploymentReplicaSetTerminatingReplicas=false";
+    let pinned = "--feature-gates=kube:DeploymentReplicaSetTerminatingReplicas=false,\
+                  HPAConfigurableTolerance=false,MaxUnavailableStatefulSet=false";
     assert!(config(&["--feature-gates=AllAlpha=true,", pinned]).is_ok());
 }
 

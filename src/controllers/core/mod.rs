@@ -1,5 +1,6 @@
-//! Controllers that work on objects of every kind.
+//! Controllers that remove what is no longer wanted.
 
 pub(super) mod garbage;
 mod live;
 pub(super) mod namespace;
+pub(super) mod pod_garbage;

@@ -7,6 +7,10 @@ use serde::Deserialize;
 pub(crate) struct Amount(IntOrString);
 
 impl Amount {
+    pub(crate) fn is_percentage(&self) -> bool {
+        matches!(self.0, IntOrString::String(_))
+    }
+
     pub(crate) fn rounded_down(&self, total: i64) -> i64 {
         self.hundredths(total) / 100
     }

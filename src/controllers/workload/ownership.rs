@@ -26,7 +26,7 @@ pub(crate) fn orphan_terms<'a>(meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
     }
 }
 
-fn labels_and_none(meta: &Meta) -> impl Iterator<Item = Option<(&str, &str)>> {
+pub(super) fn labels_and_none(meta: &Meta) -> impl Iterator<Item = Option<(&str, &str)>> {
     meta.labels.iter().map(Some).chain([None])
 }
 
@@ -66,20 +66,25 @@ pub(crate) fn selecting<O: Selecting>(dependent: &Meta, owners: &Cache<O>) -> Ve
     found
 }
 
+/// The key of a queue that owners are put in.
+pub(crate) trait Woken: From<Key> + Clone + Eq + std::hash::Hash + Send + Sync + 'static {}
+
+impl<K: From<Key> + Clone + Eq + std::hash::Hash + Send + Sync + 'static> Woken for K {}
+
 /// Wakes an owner when it changes, when one of its dependents does, and when an orphan that it selects does.
 pub(crate) fn wake_owners<O: Selecting, D: View>(
     owners: &Arc<Cache<O>>,
     dependents: &Cache<D>,
-    queue: &Queue<Key>,
+    queue: &Queue<impl Woken>,
 ) {
     wake_on_change(&**owners, queue);
     wake_through(owners, dependents, queue);
 }
 
-pub(crate) fn wake_on_change(cache: &dyn AnyCache, queue: &Queue<Key>) {
+pub(crate) fn wake_on_change(cache: &dyn AnyCache, queue: &Queue<impl Woken>) {
     let queue = queue.clone();
     cache.subscribe_meta(Box::new(move |change| {
-        change.both().take(1).for_each(|it| queue.add(it.key.clone()))
+        change.both().take(1).for_each(|it| queue.add(it.key.clone().into()))
     }));
 }
 
@@ -87,7 +92,7 @@ pub(crate) fn wake_on_change(cache: &dyn AnyCache, queue: &Queue<Key>) {
 pub(crate) fn wake_through<O: Selecting, D: View>(
     owners: &Arc<Cache<O>>,
     dependents: &Cache<D>,
-    queue: &Queue<Key>,
+    queue: &Queue<impl Woken>,
 ) {
     let (owners, queue) = (owners.clone(), queue.clone());
     dependents.subscribe(move |change| {
@@ -96,7 +101,7 @@ pub(crate) fn wake_through<O: Selecting, D: View>(
                 Some(_) => Vec::from_iter(controller_of(meta, &owners)),
                 None => selecting(meta, &owners),
             };
-            concerned.iter().for_each(|owner| queue.add(owner.meta().key.clone()));
+            concerned.iter().for_each(|owner| queue.add(owner.meta().key.clone().into()));
         }
     });
 }

@@ -19,7 +19,7 @@ use crate::reconcile::{Context, Subject};
 
 const SUFFIX: usize = 5;
 /// A pod's name becomes its host name.
-const LONGEST_NAME: usize = 63;
+pub(crate) const LONGEST_PREFIX: usize = 63 - SUFFIX;
 
 pub(crate) struct PodWrites<'a> {
     context: &'a Context,
@@ -173,5 +173,5 @@ impl<'a> PodWrites<'a> {
 /// A name such as the server would make from `prefix`.
 pub(super) fn generate_name(prefix: &str) -> String {
     let suffix = std::iter::repeat_with(|| char::from(NAME_ALPHABET[fastrand::usize(..NAME_ALPHABET.len())]));
-    prefix.chars().take(LONGEST_NAME - SUFFIX).chain(suffix.take(SUFFIX)).collect()
+    prefix.chars().take(LONGEST_PREFIX).chain(suffix.take(SUFFIX)).collect()
 }

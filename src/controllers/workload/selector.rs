@@ -2,13 +2,14 @@
 
 use serde::Deserialize;
 
-use crate::cache::{Labels, Text};
+use crate::cache::{Labels, Text, is_plain};
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Wire")]
 pub(crate) struct Selector {
     labels: Labels,
     expressions: Vec<Expression>,
+    may_be_empty: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,15 +45,58 @@ enum Operator {
 impl From<Wire> for Selector {
     fn from(wire: Wire) -> Self {
         match wire {
-            Wire::Plain(labels) => Self { labels, expressions: Vec::new() },
+            Wire::Plain(labels) => Self { labels, ..Self::default() },
             Wire::Full { match_labels, match_expressions } => {
-                Self { labels: match_labels, expressions: match_expressions }
+                Self { labels: match_labels, expressions: match_expressions, may_be_empty: false }
             }
         }
     }
 }
 
+impl Expression {
+    /// `key`, `!key`, `key!=value`, `key in (a,b)` or `key notin (a,b)`.
+    fn parse(text: &str) -> Option<Self> {
+        let (key, operator, values) = if let Some((head, list)) = text.split_once('(') {
+            let (key, operator) = match head.trim_end().rsplit_once(' ')? {
+                (key, "in") => (key, Operator::In),
+                (key, "notin") => (key, Operator::NotIn),
+                _ => return None,
+            };
+            (key, operator, list.strip_suffix(')')?.split(',').collect())
+        } else if let Some((key, value)) = text.split_once("!=") {
+            (key, Operator::NotIn, vec![value])
+        } else if let Some((key, value)) = text.split_once('=') {
+            (key, Operator::In, vec![value.strip_prefix('=').unwrap_or(value)])
+        } else if let Some(key) = text.strip_prefix('!') {
+            (key, Operator::DoesNotExist, Vec::new())
+        } else {
+            (text, Operator::Exists, Vec::new())
+        };
+        let word = |text: &str| Some(text.trim()).filter(|it| is_plain(it)).map(Text::from);
+        let values = values.into_iter().map(word).collect::<Option<_>>()?;
+        Some(Self { key: word(key).filter(|key| !key.is_empty())?, operator, values })
+    }
+}
+
 impl Selector {
+    /// The form that a scale subresource has. `None` if it is empty or malformed.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut is_in_list = false;
+        let terms = text.split(|sign| {
+            is_in_list = sign == '(' || (is_in_list && sign != ')');
+            sign == ',' && !is_in_list
+        });
+        let expressions = terms.map(|term| Expression::parse(term.trim())).collect::<Option<_>>()?;
+        Some(Self { expressions, ..Self::default() })
+    }
+
+    /// For a field where only an absent selector matches nothing.
+    pub(crate) fn everything_if_empty<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Option::<Self>::deserialize(from)?
+            .map(|given| Self { may_be_empty: true, ..given })
+            .unwrap_or_default())
+    }
+
     /// An empty selector matches nothing: no workload may claim a whole Namespace.
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         let holds = |Expression { key, operator, values }: &Expression| {
@@ -69,7 +113,11 @@ impl Selector {
     }
 
     /// A label that every match has, by which matches can be looked up.
-    pub(crate) fn required_label(&self) -> Option<(&str, &str)> {
-        self.labels.iter().next()
+    pub(crate) fn required_label<'a>(&'a self) -> Option<(&'a str, &'a str)> {
+        let only = |it: &'a Expression| match (&it.operator, &it.values[..]) {
+            (Operator::In, [value]) => Some((&*it.key, &**value)),
+            _ => None,
+        };
+        self.labels.iter().next().or_else(|| self.expressions.iter().find_map(only))
     }
 }

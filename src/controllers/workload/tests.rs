@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::ownership::Claims;
 use super::pod::Pod;
 use super::pod_writes::generate_name;
-use super::quantity::nanos;
+use super::quantity::{Millis, nanos};
 use super::selector::Selector;
 use super::template::Template;
 use crate::cache::Cache;
@@ -34,6 +34,23 @@ fn selectors_match_as_the_api_defines() {
 }
 
 #[test]
+fn a_scales_selector_is_read_from_text() {
+    let labels = serde_json::from_value(json!({"app": "web", "tier": "front"})).unwrap();
+    for (text, expected) in [
+        ("app=web,tier==front", Some(true)),
+        ("app in (db, web), tier notin (back),tier,!other,app!=db", Some(true)),
+        ("app=web,app=db", Some(false)),
+        ("app=", Some(false)),
+        ("", None),
+        ("app=web,", None),
+        ("app in (web", None),
+        ("app web", None),
+    ] {
+        assert_eq!(Selector::parse(text).map(|selector| selector.matches(&labels)), expected, "{text}");
+    }
+}
+
+#[test]
 fn quantities_are_read_in_every_notation() {
     const UNIT: i128 = 1_000_000_000;
     for (text, expected) in [
@@ -58,6 +75,21 @@ proptest! {
     fn a_binary_quantity_equals_its_plain_number(count in 0u64..1 << 30, step in 0usize..3) {
         let unit = ["Ki", "Mi", "Gi"][step];
         prop_assert_eq!(nanos(&format!("{count}{unit}")), nanos(&(count << (10 * (step + 1))).to_string()));
+    }
+
+    #[test]
+    fn thousandths_are_spelt_in_the_shortest_form_and_read_back(digits in -999_999i128..999_999, zeros in 0u32..13) {
+        let amount = Millis(digits * 10i128.pow(zeros));
+        let text = amount.to_string();
+        prop_assert_eq!(Millis::parse(&text), Some(amount));
+        let bytes = Millis((digits * 1000) << (2 * zeros));
+        prop_assert_eq!(Millis::parse(&bytes.in_binary_units()), Some(bytes));
+        prop_assert!(!text.trim_end_matches(char::is_alphabetic).ends_with("000") && text != "0m", "{}", text);
+    }
+
+    #[test]
+    fn no_text_makes_the_selector_parser_panic(text in "[ab=!(), é]{0,12}( in | notin )?[ab(),]{0,6}") {
+        Selector::parse(&text);
     }
 
     #[test]
@@ -119,7 +151,7 @@ fn an_owner_claims_only_what_is_its_to_claim() {
         let metadata = json!({"namespace": "ns", "uid": "set", "deletionTimestamp": deleted});
         let set: ReplicaSet =
             decode(json!({"metadata": metadata, "spec": {"selector": {"matchLabels": {"app": "web"}}}}));
-        let Claims { kept, adopt, release } = Claims::of(&set, &pods, Pod::is_active);
+        let Claims { kept, adopt, release, .. } = Claims::of(&set, &pods, Pod::is_active);
         [kept, adopt, release].map(|pods| {
             let mut names: Vec<_> = pods.iter().map(|pod| &*pod.meta.key.name).collect();
             names.sort_unstable();

@@ -60,8 +60,8 @@ impl FenceManifest {
         write!(
             f,
             "\
-# Once installed, keep the policy. If the last one that takes a Lease is deleted, a new one protects
-# nothing until the API server restarts. To turn the fence off, delete the bindings instead.
+# Once installed, keep the policy and its binding. If the last pair that takes a Lease is broken up, a new one
+# protects nothing until the API server restarts. To turn the fence off, delete the roles instead.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -47,7 +47,7 @@ impl History {
     pub(super) fn admit(&mut self, occurrence: &mut Occurrence) -> Option<Series> {
         let Occurrence { subject, severity, reason, message, time } = occurrence;
         let object = self.hash((&subject.uid, &subject.name, *severity));
-        let similar = self.hash((object, *reason));
+        let similar = self.hash((object, &*reason));
         let same = self.hash((similar, &*message));
 
         let (distinct, last) = self.messages.get_or_insert_mut(similar, || (Vec::new(), *time));

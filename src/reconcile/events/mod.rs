@@ -3,6 +3,8 @@
 mod history;
 mod writer;
 
+use std::borrow::Cow;
+
 use prometheus::IntCounter;
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -62,7 +64,7 @@ enum Severity {
 struct Occurrence {
     subject: Subject,
     severity: Severity,
-    reason: &'static str,
+    reason: Cow<'static, str>,
     message: String,
     time: jiff::Timestamp,
 }
@@ -84,14 +86,14 @@ impl Recorder {
     }
 
     pub(crate) fn note(&self, subject: &Subject, reason: &'static str, message: String) {
-        self.record(subject, Severity::Normal, reason, message);
+        self.record(subject, Severity::Normal, reason.into(), message);
     }
 
-    pub(crate) fn warn(&self, subject: &Subject, reason: &'static str, message: String) {
-        self.record(subject, Severity::Warning, reason, message);
+    pub(crate) fn warn(&self, subject: &Subject, reason: impl Into<Cow<'static, str>>, message: String) {
+        self.record(subject, Severity::Warning, reason.into(), message);
     }
 
-    fn record(&self, subject: &Subject, severity: Severity, reason: &'static str, message: String) {
+    fn record(&self, subject: &Subject, severity: Severity, reason: Cow<'static, str>, message: String) {
         let time = jiff::Timestamp::now();
         if self
             .buffer

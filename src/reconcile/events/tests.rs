@@ -8,7 +8,7 @@ fn admit(history: &mut History, object: &str, message: &str, second: i64) -> Opt
     let mut occurrence = Occurrence {
         subject: Subject { uid: object.into(), ..Subject::default() },
         severity: Severity::Normal,
-        reason: "SuccessfulCreate",
+        reason: "SuccessfulCreate".into(),
         message: message.into(),
         time: Timestamp::from_second(second).unwrap(),
     };

@@ -75,7 +75,7 @@ impl Writer {
             let pause = pauses.next().filter(|_| matches!(error, Error::NotSent(_) | Error::Unanswered(_)));
             let paused = async { stop.run_until_cancelled(tokio::time::sleep(pause?)).await };
             if paused.await.is_none() {
-                tracing::debug!(component = self.component, reason = occurrence.reason, %error, "event dropped");
+                tracing::debug!(component = self.component, reason = &*occurrence.reason, %error, "event dropped");
                 return self.dropped.inc();
             }
         }

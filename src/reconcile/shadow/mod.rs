@@ -109,8 +109,11 @@ impl Shadow {
             self.judge(&id, intent, diff);
         }
         let state = self.state.lock();
-        let first = state.keys.get(&id)?.since.values().flatten().min()?;
-        Some(self.patience.saturating_sub(first.elapsed()))
+        // A reported write is looked at again too, since the change that ends the need for it may wake nothing.
+        Some(match state.keys.get(&id)?.since.values().flatten().min() {
+            Some(first) => self.patience.saturating_sub(first.elapsed()),
+            None => self.patience.max(Duration::from_secs(1)),
+        })
     }
 
     /// Forgets what the key no longer wants, and returns what it has wanted for long enough.

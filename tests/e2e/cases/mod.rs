@@ -108,12 +108,17 @@ impl<'a> Plot<'a> {
 }
 
 /// What both managers run with. Timers are short, so that cases do not wait for them.
-const FLAGS: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000", "--leader-elect=false"];
+const FLAGS: &[&str] = &[
+    "--kube-api-qps=1000",
+    "--kube-api-burst=1000",
+    "--leader-elect=false",
+    "--horizontal-pod-autoscaler-sync-period=1s",
+];
 
 async fn manager(launch: Launch<'_>) -> Replica {
     launch.regents_controllers().flags(FLAGS.iter().copied()).start().await
 }
 
 async fn cluster() -> Cluster {
-    Cluster::dedicated().await.with_nodes(2).await
+    Cluster::dedicated().await.with_nodes(2).await.with_metrics_api().await
 }

@@ -8,11 +8,11 @@ mod witness;
 mod workload;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use regent::sandbox::ControlPlane;
 
-use crate::harness::{Cluster, eventually, holds};
+use crate::harness::{Check, Cluster, eventually, holds};
 use arena::{Arena, Build};
 use judge::{Outcome, Verdict, Writer};
 use workload::Workload;
@@ -92,16 +92,23 @@ async fn is_caught(build: Build, writer: Writer) {
     let cluster = fenced_cluster(0).await;
     let workload = Workload::create(&cluster).await;
     let mut arena = Arena::new(&cluster, 0);
-    under_load(&cluster, &workload, 0, async {
-        arena.enter(&[build; 2]).await;
-        arena.deliver_a_stale_create().await;
-    })
-    .await;
-    eventually("the judge finds a violation", async || {
+    let is_caught = |arena: &Arena<'_>| -> Check {
         let verdict = Verdict::of(&arena.audit_logs());
         holds!(verdict.count(|other| other == writer, Outcome::Violation) > 0, "{verdict}")
+    };
+    under_load(&cluster, &workload, 0, async {
+        arena.enter(&[build; 2]).await;
+        // The server may refuse a late create for reasons of its own, and then there is nothing to catch.
+        for _ in 0..5 {
+            arena.deliver_a_stale_create().await;
+            arena.within(Duration::from_secs(2), |_| None::<()>).await;
+            if is_caught(&arena).is_ok() {
+                break;
+            }
+        }
     })
     .await;
+    eventually("the judge finds a violation", async || is_caught(&arena)).await;
 }
 
 #[tokio::test]

@@ -109,7 +109,15 @@ async fn controllers_of_a_group_that_is_not_served_are_inactive_and_the_rest_run
     cluster.create::<ReplicationController>(&namespace, legacy).await;
     cluster.has_pods(&namespace, 2).await;
 
-    assert!(leader.logged("inactive until").await.contains("deployment-controller"));
+    eventually("it says so", async || {
+        holds!(
+            leader
+                .log()
+                .lines()
+                .any(|line| line.contains("inactive until") && line.contains("deployment-controller"))
+        )
+    })
+    .await;
     for (controller, expected) in [
         ("deployment-controller", 0.0),
         ("replicaset-controller", 0.0),

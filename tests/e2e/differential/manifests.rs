@@ -29,6 +29,8 @@ pub fn object(kind: &str, name: &str) -> Value {
     let version = match kind {
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
+        "HorizontalPodAutoscaler" => "autoscaling/v2",
+        "PodDisruptionBudget" => "policy/v1",
         "Widget" => WIDGET_API,
         _ => "v1",
     };
@@ -48,6 +50,20 @@ pub fn template(image: &str) -> Value {
     })
 }
 
+pub fn pod(name: &str) -> Value {
+    object("Pod", name).with(template("v1"))
+}
+
+/// An overlay that keeps a deleted object.
+pub fn held() -> Value {
+    metadata(json!({"finalizers": ["example.com/hold"]}))
+}
+
+/// The status of a pod that the scheduler meant to preempt.
+pub fn targeted(time: jiff::Timestamp) -> Value {
+    json!({"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "lastTransitionTime": time}]})
+}
+
 /// An overlay for a pod or a template. `None` restores the ordinary behavior.
 pub fn behaving(behavior: Option<PodBehavior>) -> Value {
     json!({"metadata": {"annotations": {PodBehavior::ANNOTATION: behavior.map(PodBehavior::as_str)}}})
@@ -61,6 +77,74 @@ pub fn workload(kind: &str, replicas: u32) -> Value {
         .with(spec(json!({"replicas": replicas, "selector": selector, "template": template("v1")})))
 }
 
+pub fn stateful(replicas: u32) -> Value {
+    workload("StatefulSet", replicas).with(spec(json!({"serviceName": "peers"})))
+}
+
+/// With the claim template `data`, which takes the place of a volume of that name.
+pub fn with_claim(set: Value) -> Value {
+    let size = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"metadata": {"name": "data", "labels": {"kind": "disk"}}, "spec": size});
+    let volumes = json!({"volumes": [{"name": "scratch", "emptyDir": {}}, {"name": "data", "emptyDir": {}}]});
+    set.with(spec(json!({"volumeClaimTemplates": [claim]}))).with(pod_spec(volumes))
+}
+
+/// A DaemonSet for the [`guest_node`]s of its Namespace.
+pub fn daemon() -> Value {
+    let selecting = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template("v1")});
+    object("DaemonSet", "web")
+        .with(spec(selecting))
+        .with(pod_spec(json!({"nodeSelector": {"scenario": "{ns}"}})))
+}
+
+/// Admission gives it the taint `not-ready`.
+pub fn guest_node(name: &str) -> Value {
+    object("Node", &format!("{}{{ns}}-{name}", Nodes::GUEST_PREFIX))
+}
+
+/// An overlay for a node.
+pub fn out_of_service() -> Value {
+    spec(json!({"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}))
+}
+
+pub fn budget(overlay: Value) -> Value {
+    object("PodDisruptionBudget", "web")
+        .with(spec(json!({"selector": {"matchLabels": {"app": "web"}}}).with(overlay)))
+}
+
+/// For up to 10 replicas of `kind/name`.
+pub fn autoscaler(kind: &str, name: &str, overlay: Value) -> Value {
+    let base = json!({"scaleTargetRef": owner(kind, name), "maxReplicas": 10});
+    object("HorizontalPodAutoscaler", name).with(spec(base.with(overlay)))
+}
+
+/// A metric with a series for each of `values`.
+pub fn external(values: &[&str], target: Value) -> Value {
+    let selector = json!({"matchExpressions": [{"key": "value", "operator": "In", "values": values}]});
+    let metric = json!({"name": "Load", "selector": (!values.is_empty()).then_some(selector)});
+    json!({"type": "External", "external": {"metric": metric, "target": target}})
+}
+
+pub fn job(overlay: Value) -> Value {
+    let once = template("v1").with(spec(json!({"restartPolicy": "Never"})));
+    object("Job", "web").with(spec(json!({"template": once}).with(overlay)))
+}
+
+/// It is suspended.
+pub fn cron(overlay: Value) -> Value {
+    let jobs = spec(job(json!({}))["spec"].take());
+    object("CronJob", "web").with(spec(json!({"suspend": true, "jobTemplate": jobs}).with(overlay)))
+}
+
+/// An overlay for a workload, like the next.
+pub fn pod_spec(overlay: Value) -> Value {
+    spec(json!({"template": spec(overlay)}))
+}
+
+pub fn image(image: &str) -> Value {
+    pod_spec(json!({"containers": [{"name": "app", "image": image}]}))
+}
+
 pub fn spec(spec: Value) -> Value {
     json!({"spec": spec})
 }
@@ -70,7 +154,8 @@ pub fn metadata(metadata: Value) -> Value {
 }
 
 pub fn widget_definition() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let scale = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas", "labelSelectorPath": ".status.selector"});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -79,7 +164,7 @@ pub fn widget_definition() -> Value {
             "group": "test.example.com",
             "scope": "Namespaced",
             "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}}],
         },
     })
 }

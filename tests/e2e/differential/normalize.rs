@@ -7,6 +7,7 @@
 //! | a UID, wherever it is quoted | `<uid of Kind/name>` |
 //! | a generated suffix | `*` |
 //! | a template hash | `<image:digest>` of the template that it stands for |
+//! | the message of an autoscaler's condition, or of a budget's failure | nothing, since we word them ourselves |
 //! | a legacy token | its header and claims; the signature is random, so a scenario tries the token instead |
 //!
 //! Conditions are a map in the form of a list, so they are sorted by type.
@@ -62,12 +63,20 @@ impl Normalizer {
             if let Some(hash) = template["metadata"]["labels"][HASH_LABEL].as_str() {
                 self.hashes.entry(hash.into()).or_insert_with(|| hash_alias(template.clone()));
             }
+            // A DaemonSet's. The hashes of a StatefulSet are stock's own.
+            if let Some(hash) = metadata["labels"]["controller-revision-hash"].as_str()
+                && kind == "ControllerRevision"
+            {
+                let mut template = object["data"]["spec"]["template"].clone();
+                self.walk(&mut template);
+                self.hashes.entry(hash.into()).or_insert_with(|| hash_alias(template));
+            }
         }
     }
 
     pub fn object(&self, mut object: Value) -> Value {
         let metadata = object["metadata"].as_object_mut().unwrap();
-        metadata.remove("resourceVersion");
+
         metadata.remove("managedFields");
         if object["type"] == "kubernetes.io/service-account-token"
             && let Some(token) = object.pointer_mut("/data/token")
@@ -75,8 +84,13 @@ impl Normalizer {
         {
             *token = decoded;
         }
+        let is_autoscaler = object["kind"] == "HorizontalPodAutoscaler";
         if let Some(conditions) = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut) {
             conditions.sort_by_key(|condition| condition["type"].to_string());
+            for condition in conditions.iter_mut().filter(|it| is_autoscaler || it["reason"] == "SyncFailed")
+            {
+                condition["message"].take();
+            }
         }
         self.walk(&mut object);
         object
@@ -86,7 +100,10 @@ impl Normalizer {
         match value {
             Value::String(string) => *string = self.text(string),
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.walk(field)),
+            Value::Object(fields) => {
+                fields.remove("resourceVersion");
+                fields.values_mut().for_each(|field| self.walk(field));
+            }
             _ => {}
         }
     }

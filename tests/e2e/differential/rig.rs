@@ -7,7 +7,12 @@ use super::manifests;
 use crate::harness::{Cluster, Launch, Proxy, Replica, Shadow};
 
 /// For both managers and the shadow.
-const FLAGS: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000"];
+const FLAGS: &[&str] = &[
+    "--kube-api-qps=1000",
+    "--kube-api-burst=1000",
+    "--horizontal-pod-autoscaler-sync-period=1s",
+    "--horizontal-pod-autoscaler-downscale-stabilization=2s",
+];
 
 pub struct Rig {
     pub stock: Station,
@@ -62,7 +67,7 @@ async fn prepare(cluster: Cluster) -> Cluster {
     })
     .await;
     // One node, so that placement is the same on both sides and plays no part in scaling down.
-    cluster.with_nodes(1).await
+    cluster.with_nodes(1).await.with_metrics_api().await
 }
 
 async fn run(launch: Launch<'_>) -> Replica {

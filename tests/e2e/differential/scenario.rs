@@ -110,6 +110,30 @@ impl Scenario {
         }
     }
 
+    /// Merges `status` into any `count` running pods that match `selector`, which must all be alike.
+    pub async fn patch_running_pods(&self, selector: &str, count: usize, status: Value) {
+        for side in &self.sides {
+            let running = ListParams::default().labels(selector).fields("status.phase=Running");
+            for pod in &side.api("Pod").list(&running).await.unwrap().items[..count] {
+                side.patch(&format!("Pod/{}", pod.name_any()), "status", &json!({"status": status})).await;
+            }
+        }
+    }
+
+    pub async fn end_pods(&self, selector: &str, count: usize, exit_code: i32) {
+        self.patch_running_pods(selector, count, Self::ended(exit_code)).await;
+    }
+
+    /// The status of a pod that ended long ago, so that no backoff is waited for.
+    pub fn ended(exit_code: i32) -> Value {
+        let state = json!({"terminated": {"exitCode": exit_code, "finishedAt": "2020-01-01T00:00:00Z"}});
+        json!({
+            "phase": if exit_code == 0 { "Succeeded" } else { "Failed" },
+            "conditions": [{"type": "Ready", "status": "False"}],
+            "containerStatuses": [{"name": "app", "image": "v1", "imageID": "", "ready": false, "restartCount": 0, "state": state}],
+        })
+    }
+
     /// Runs a command that must succeed and print the same on both sides, and returns what it printed.
     pub async fn kubectl(&self, command: &str) -> String {
         self.kubectl_filtered(command, |output| output).await
@@ -141,18 +165,22 @@ impl Scenario {
     /// Waits until both sides rest in the same state, one for which `reached` holds.
     pub async fn checkpoint(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
         let rig = Rig::shared().await;
-        let Err(mut lines) = self.compare(STALEMATE, reached).await else {
-            return eventually(&format!("the shadow agrees with stock at {name:?}"), async || {
-                let summary = rig.shadow.summary().await?;
-                holds!(summary.about(&self.namespace).is_empty(), "{:#?}", summary.about(&self.namespace))
-            })
-            .await;
-        };
+        self.stalemate(name, reached).await;
+        eventually(&format!("the shadow agrees with stock at {name:?}"), async || {
+            let summary = rig.shadow.summary().await?;
+            holds!(summary.about(&self.namespace).is_empty(), "{:#?}", summary.about(&self.namespace))
+        })
+        .await;
+    }
+
+    /// A checkpoint at which both managers keep trying a write that does not take. The shadow rightly reports it.
+    pub async fn stalemate(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
+        let Err(mut lines) = self.compare(STALEMATE, reached).await else { return };
         if lines.len() > LINES_SHOWN {
             let more = lines.split_off(LINES_SHOWN).len();
             lines.push(format!("and {more} more"));
         }
-        rig.candidate.replica.print_log();
+        Rig::shared().await.candidate.replica.print_log();
         panic!("checkpoint {name:?} in {}:\n  {}\n", self.namespace, lines.join("\n  "));
     }
 

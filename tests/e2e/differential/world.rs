@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 use super::side::text;
 
+const CREATIONS: &str = "objects created by the manager";
+
 /// Entries by `Kind/name`. Generated names collapse, so one key can have several objects.
 #[derive(Clone, Default, PartialEq)]
 pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
 
 impl World {
     pub(super) fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
-        let mut entries = BTreeMap::from([("objects created by the manager".into(), vec![json!(creations)])]);
+        let mut entries = BTreeMap::from([(CREATIONS.into(), vec![json!(creations)])]);
         for object in objects {
             if object["kind"] == "Event" {
                 let about = &object["involvedObject"];
@@ -57,6 +59,16 @@ impl World {
     pub fn reason(&self, key: &str, condition: &str) -> &str {
         let mut conditions = self.get(key)["status"]["conditions"].as_array().into_iter().flatten();
         conditions.find(|c| c["type"] == condition).map_or("", |c| text(&c["reason"]))
+    }
+
+    /// Whether the object's status is about its latest spec.
+    pub fn is_observed(&self, key: &str) -> bool {
+        self.get(key)["metadata"]["generation"] == self.status(key, "observedGeneration")
+    }
+
+    /// How many objects of `resource` the manager has created so far.
+    pub fn created(&self, resource: &str) -> usize {
+        self.get(CREATIONS)[resource].as_u64().unwrap_or(0) as usize
     }
 
     /// The first image of each pod, in order.

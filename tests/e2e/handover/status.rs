@@ -15,6 +15,10 @@ async fn status(cluster: &Cluster, replica: &Replica, user: &User, more: &[&str]
     (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
+fn of_replicasets(report: &Value) -> &Value {
+    report["controllers"].as_array().unwrap().iter().find(|it| it["name"] == "replicaset-controller").unwrap()
+}
+
 #[tokio::test]
 async fn status_shows_the_term_the_fence_and_what_each_controller_is_stuck_on() {
     let cluster = Cluster::dedicated().await;
@@ -34,11 +38,11 @@ async fn status_shows_the_term_the_fence_and_what_each_controller_is_stuck_on() 
     let report = eventually("a key waits", async || {
         let report: Value =
             serde_json::from_str(&status(&cluster, &leader, &admin, &["-o", "json"]).await.1)?;
-        ensure!(report["controllers"][3]["queueDepth"] == 1, "{report:#}");
+        ensure!(of_replicasets(&report)["queueDepth"] == 1, "{report:#}");
         Ok(report)
     })
     .await;
-    let (holder, controller) = (cluster.stocks_seat().holder().await, &report["controllers"][3]);
+    let (holder, controller) = (cluster.stocks_seat().holder().await, of_replicasets(&report));
     assert_eq!([&report["holder"], &report["identity"], &report["fence"]], [&*holder, &*holder, "live"]);
     assert!(leader.logged("leading").await.contains(&format!("term={}", report["term"].as_str().unwrap())));
     assert_eq!((&controller["name"], &controller["synced"]), (&"replicaset-controller".into(), &true.into()));

@@ -13,9 +13,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use super::metrics_api::MetricsApi;
+
 /// A [`ControlPlane`] with an audit log, and perhaps nodes.
 pub struct Cluster {
     nodes: Option<Nodes>,
+    metrics_api: Option<MetricsApi>,
     pub(super) plane: Arc<ControlPlane>,
 }
 
@@ -39,11 +42,16 @@ impl Cluster {
 
     /// Adds no audit log, which costs the server time.
     pub async fn unaudited(builder: Builder) -> Self {
-        Self { nodes: None, plane: Arc::new(builder.start().await.unwrap()) }
+        Self { nodes: None, metrics_api: None, plane: Arc::new(builder.start().await.unwrap()) }
     }
 
     pub async fn with_nodes(mut self, count: u8) -> Self {
         self.nodes = Some(Nodes::start(&self, count).await.unwrap());
+        self
+    }
+
+    pub async fn with_metrics_api(mut self) -> Self {
+        self.metrics_api = Some(MetricsApi::start(&self).await);
         self
     }
 

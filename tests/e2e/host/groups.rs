@@ -76,7 +76,7 @@ async fn one_controller_under_two_leases_is_refused_however_it_is_spelt() {
         ("regent", "regent, --leader_elect_resource_namespace=other".into(), false),
         (
             "kube-controller-manager, --from-a-later-release=1",
-            format!("kube-controller-manager, --controllers=job, {other}"),
+            format!("kube-controller-manager, --controllers=ttl, {other}"),
             false,
         ),
         ("regent, --controllers=deployment", "regent, --controllers=deployment".into(), true),

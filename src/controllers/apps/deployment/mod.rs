@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, core};
 use revision::Revisions;
-use view::Deployment;
+pub(in crate::controllers) use view::Deployment;
 use writes::Writes;
 
 use super::replicaset::ReplicaSet;

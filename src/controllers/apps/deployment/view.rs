@@ -12,12 +12,12 @@ use crate::controllers::workload::selector::Selector;
 /// What the API uses for "no limit" and "no deadline".
 const UNLIMITED: i64 = i32::MAX as i64;
 
-pub(super) type Deployment = Object<Spec, Status, Annotations>;
+pub(in crate::controllers) type Deployment = Object<Spec, Status, Annotations>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
-    pub(super) replicas: i64,
+pub(in crate::controllers) struct Spec {
+    pub(in crate::controllers) replicas: i64,
     pub(super) min_ready_seconds: i64,
     pub(super) paused: bool,
     revision_history_limit: Option<i64>,
@@ -50,7 +50,7 @@ struct RollingUpdate {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Status {
+pub(in crate::controllers) struct Status {
     pub(super) observed_generation: i64,
     pub(super) replicas: i64,
     pub(super) updated_replicas: i64,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Plan, Step, plan};
 use super::view::ReplicaSet;
-use crate::controllers::sample::{NOW, ago, decode, with};
+use crate::controllers::sample::{NOW, ago, decode, names, ready_for, running as pod, with};
 use crate::controllers::workload::pod::Pod;
 
 fn set(replicas: i64, changes: Value) -> ReplicaSet {
@@ -14,17 +14,6 @@ fn set(replicas: i64, changes: Value) -> ReplicaSet {
         json!({"metadata": {"generation": 7}, "spec": {"replicas": replicas, "template": template}}),
         changes,
     ))
-}
-
-fn ready_for(seconds: i64) -> Value {
-    json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": ago(seconds)}]}})
-}
-
-/// Running and ready for an hour, unless `changes` say otherwise.
-fn pod(name: &str, changes: Value) -> Arc<Pod> {
-    let metadata = json!({"name": name, "uid": name, "creationTimestamp": ago(3600), "labels": {"app": "web", "tier": "front"}});
-    let running = json!({"metadata": metadata, "spec": {"nodeName": name}, "status": {"phase": "Running"}});
-    Arc::new(decode(with(with(running, ready_for(3600)), changes)))
 }
 
 fn young(phase: &str, age: i64) -> Arc<Pod> {
@@ -106,7 +95,6 @@ fn scaling_down_takes_the_least_valuable_pods_first() {
     else {
         panic!("no deletion")
     };
-    let names = |pods: &[Arc<Pod>]| pods.iter().map(|pod| pod.meta.key.name.to_string()).collect::<Vec<_>>();
     assert_eq!(names(&doomed), names(&in_order[..12]));
 }
 

@@ -3,6 +3,7 @@
 //! Pods are the bulk of the memory. What the pods of one template have in common is [`Shared`], and what few
 //! pods have is in [`Rare`].
 
+mod requests;
 mod wire;
 
 use std::sync::{Arc, LazyLock};
@@ -11,9 +12,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use self::requests::Requests;
 use super::ownership;
-use crate::cache::{Meta, Shared, Term, Text, View, interned};
+use super::selector::Selector;
+use crate::cache::{Cache, Meta, Shared, Term, Text, View, interned};
 use crate::controllers::condition::Truth;
+
+/// The condition that says that a pod is about to be deleted, through no fault of its own.
+pub(crate) const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub(crate) enum Phase {
@@ -35,6 +41,8 @@ pub(crate) struct Pod {
     pub(crate) is_ready: bool,
     /// When `is_ready` last changed.
     pub(crate) ready_changed: Option<Timestamp>,
+    pub(crate) started: Option<Timestamp>,
+    pub(crate) requests: Shared<Requests>,
     pub(crate) restarts: Restarts,
     pub(crate) deletion_cost: i32,
     pub(crate) conditions: Shared<[PodCondition]>,
@@ -67,6 +75,10 @@ pub(crate) struct Rare {
     /// The containers that ended with an error, init containers last.
     pub(crate) exits: Vec<Exit>,
     pub(crate) index: Option<Index>,
+    /// By its kubelet, for want of a resource.
+    pub(crate) was_evicted: bool,
+    /// When anyone but its kubelet set [`DISRUPTION_TARGET`].
+    pub(crate) targeted: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -112,8 +124,19 @@ impl Pod {
     }
 }
 
+/// Whoever owns them.
+pub(crate) fn selected(pods: &Cache<Pod>, namespace: &str, selector: &Selector) -> Vec<Arc<Pod>> {
+    let mut found = pods.find([Term::Labelled { namespace, label: selector.required_label() }]);
+    found.retain(|pod| selector.matches(&pod.meta.labels));
+    found
+}
+
 /// When time alone will make another of `pods` available.
-pub(crate) fn until_next_available(pods: &[Arc<Pod>], min_ready: SignedDuration, now: Timestamp) -> Option<Duration> {
+pub(crate) fn until_next_available(
+    pods: &[Arc<Pod>],
+    min_ready: SignedDuration,
+    now: Timestamp,
+) -> Option<Duration> {
     let next = pods.iter().filter_map(|pod| pod.available_at(min_ready)).filter(|time| *time > now).min()?;
     Some(next.duration_since(now).unsigned_abs())
 }
@@ -128,6 +151,8 @@ impl View for Pod {
     }
 
     fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
+        let namespace = &self.meta.key.namespace;
+        ownership::labels_and_none(&self.meta).for_each(|label| emit(Term::Labelled { namespace, label }));
         ownership::orphan_terms(&self.meta, emit);
     }
 }

@@ -7,8 +7,9 @@ use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use super::{Exit, Index, Phase, Pod, Rare, Restarts};
+use super::{DISRUPTION_TARGET, Exit, Index, Phase, Pod, Rare, Restarts};
 use crate::cache::{Shared, Text, WireMeta};
 
 #[derive(Default, Deserialize)]
@@ -40,7 +41,19 @@ struct Spec<'a> {
     #[serde(borrow)]
     init_containers: Vec<Container<'a>>,
     #[serde(borrow)]
-    affinity: Option<&'a serde_json::value::RawValue>,
+    affinity: Option<&'a RawValue>,
+    #[serde(borrow)]
+    containers: Vec<Container<'a>>,
+    #[serde(borrow)]
+    resources: Resources<'a>,
+    #[serde(borrow)]
+    overhead: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Resources<'a> {
+    #[serde(borrow)]
+    requests: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,12 +63,17 @@ struct Container<'a> {
     name: Cow<'a, str>,
     #[serde(borrow)]
     restart_policy: Cow<'a, str>,
+    #[serde(borrow)]
+    resources: Resources<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status<'a> {
     phase: Phase,
+    #[serde(borrow)]
+    reason: Cow<'a, str>,
+    start_time: Option<&'a str>,
     #[serde(borrow)]
     conditions: Vec<Condition<'a>>,
     #[serde(borrow)]
@@ -87,7 +105,7 @@ struct Terminated<'a> {
     finished_at: Option<&'a str>,
 }
 
-/// It is written out again without its time, so that pods in the same state share their list.
+/// It is written out again without its time and reason, so that pods in the same state share their list.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Condition<'a> {
@@ -97,6 +115,8 @@ struct Condition<'a> {
     status: Cow<'a, str>,
     #[serde(borrow, skip_serializing)]
     last_transition_time: Option<&'a str>,
+    #[serde(borrow, skip_serializing)]
+    reason: Cow<'a, str>,
 }
 
 pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
@@ -121,7 +141,24 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
         (code != 0).then(|| Exit { container: (*status.name).into(), code })
     };
     let number = |text: Option<String>| text?.parse().ok();
+    let is_mark = |it: &&Condition<'_>| {
+        it.r#type == DISRUPTION_TARGET && it.status == "True" && it.reason != "TerminationByKubelet"
+    };
+    let lasting =
+        spec.containers.iter().chain(spec.init_containers.iter().filter(|it| it.restart_policy == "Always"));
+    // In the order of the fields of `Requests`.
+    let requests = (
+        Vec::from_iter(lasting.map(|it| (&it.name, it.resources.requests))),
+        spec.resources.requests,
+        spec.overhead,
+    );
     let rare = Rare {
+        was_evicted: status.phase == Phase::Failed && status.reason == "Evicted",
+        targeted: status
+            .conditions
+            .iter()
+            .find(is_mark)
+            .map(|it| time(it.last_transition_time).unwrap_or_default()),
         pinned_to: spec
             .affinity
             .filter(|_| spec.node_name.is_empty())
@@ -141,6 +178,8 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
         phase: status.phase,
         is_ready: ready.is_some_and(|ready| ready.status == "True"),
         ready_changed: ready.and_then(|ready| time(ready.last_transition_time)),
+        started: time(status.start_time),
+        requests: Shared::of(&requests)?,
         restarts,
         deletion_cost: annotations.deletion_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         conditions: Shared::of(&status.conditions)?,

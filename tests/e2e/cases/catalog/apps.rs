@@ -4,15 +4,13 @@ use serde_json::{Value, json};
 
 use crate::cases::Case;
 use crate::cases::Step::{Create, Patch, Until};
-use crate::differential::manifests::{With, spec, workload};
+use crate::differential::manifests::{
+    With, daemon, guest_node, image, pod_spec, spec, stateful, with_claim, workload,
+};
 
 /// Where a pod lands is no part of the result.
 pub(super) fn on_one_node(workload: Value) -> Value {
-    workload.with(spec(json!({"template": spec(json!({"nodeName": "node-0"}))})))
-}
-
-fn new_image() -> Value {
-    spec(json!({"template": spec(json!({"containers": [{"name": "app", "image": "v2"}]}))}))
+    workload.with(pod_spec(json!({"nodeName": "node-0"})))
 }
 
 pub(super) fn cases() -> Vec<Case> {
@@ -50,13 +48,48 @@ pub(super) fn cases() -> Vec<Case> {
                 Create(on_one_node(workload("Deployment", 1)).with(spec(one_by_one))),
                 Until(|w| w.reason("Deployment/web", "Progressing") == "NewReplicaSetAvailable"),
             ],
-            drift: vec![Patch("Deployment/web", new_image())],
+            drift: vec![Patch("Deployment/web", image("v2"))],
             would: &["create replicasets.apps web-#", "update deployments.apps/status web"],
             repaired: |w| {
                 w.status("Deployment/web", "observedGeneration") == 2
                     && w.reason("Deployment/web", "Progressing") == "NewReplicaSetAvailable"
                     && w.images() == ["v2"]
             },
+        },
+        Case {
+            controller: "statefulset-controller",
+            kinds: &[("v1", "Pod"), ("v1", "PersistentVolumeClaim"), ("apps/v1", "ControllerRevision")],
+            setup: vec![
+                Create(on_one_node(with_claim(stateful(1)))),
+                Until(|w| w.status("StatefulSet/web", "availableReplicas") == 1),
+            ],
+            drift: vec![Patch("StatefulSet/web", image("v2").with(spec(json!({"replicas": 2}))))],
+            would: &[
+                "create controllerrevisions.apps web-#",
+                "create persistentvolumeclaims data-web-1",
+                "create pods web-1",
+                "update statefulsets.apps/status web",
+            ],
+            repaired: |w| w.images() == ["v2", "v2"] && w.status("StatefulSet/web", "currentReplicas") == 2,
+        },
+        Case {
+            controller: "daemonset-controller",
+            kinds: &[("v1", "Pod"), ("apps/v1", "ControllerRevision")],
+            setup: vec![
+                Create(guest_node("a")),
+                Patch("Node/guest-{ns}-a", spec(json!({"taints": null}))),
+                Create(guest_node("b")),
+                Patch("Node/guest-{ns}-b", spec(json!({"taints": null}))),
+                Create(daemon()),
+                Until(|w| w.status("DaemonSet/web", "numberAvailable") == 2),
+            ],
+            drift: vec![Patch("DaemonSet/web", image("v2"))],
+            would: &[
+                "create controllerrevisions.apps web-#",
+                "delete pods web-#",
+                "update daemonsets.apps/status web",
+            ],
+            repaired: |w| w.images() == ["v2", "v2"] && w.status("DaemonSet/web", "numberAvailable") == 2,
         },
     ]
 }

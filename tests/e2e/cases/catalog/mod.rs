@@ -2,10 +2,15 @@
 
 mod accounts;
 mod apps;
+mod batch;
 mod removal;
+mod scaling;
 
 use super::Case;
 
 pub(super) fn all() -> Vec<Case> {
-    [accounts::cases(), apps::cases(), removal::cases()].into_iter().flatten().collect()
+    [accounts::cases(), apps::cases(), batch::cases(), removal::cases(), scaling::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

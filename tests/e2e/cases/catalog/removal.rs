@@ -1,10 +1,13 @@
 //! Controllers that delete what is no longer wanted.
 
+use regent::sandbox::PodBehavior::Ignored;
 use serde_json::json;
 
 use crate::cases::Case;
 use crate::cases::Step::{Create, Delete};
-use crate::differential::manifests::{With, metadata, object, owner};
+use crate::differential::manifests::{
+    With, behaving, guest_node, held, metadata, object, out_of_service, owner, pod, spec,
+};
 
 pub(super) fn cases() -> Vec<Case> {
     let owned = |name, by| {
@@ -22,6 +25,22 @@ pub(super) fn cases() -> Vec<Case> {
             drift: vec![Delete("ConfigMap/parent")],
             would: &["delete configmaps child"],
             repaired: |w| w.count("ConfigMap") == 1,
+        },
+        Case {
+            controller: "pod-garbage-collector-controller",
+            kinds: &[],
+            setup: vec![
+                Create(guest_node("off").with(out_of_service())),
+                Create(
+                    pod("stuck")
+                        .with(spec(json!({"nodeName": "guest-{ns}-off"})))
+                        .with(held())
+                        .with(behaving(Some(Ignored))),
+                ),
+            ],
+            drift: vec![Delete("Pod/stuck")],
+            would: &[r#"patch pods/status stuck: status.phase: "Failed""#, "delete pods stuck"],
+            repaired: |w| w.get("Pod/stuck")["metadata"]["deletionGracePeriodSeconds"] == 0,
         },
         Case {
             controller: "namespace-controller",

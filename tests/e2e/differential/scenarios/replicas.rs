@@ -98,7 +98,7 @@ async fn reports_refused_pods_until_they_are_admitted(kind: &str) {
     }
 
     s.create(workload(kind, 2)).await;
-    s.checkpoint("refused", |w| {
+    s.stalemate("refused", |w| {
         w.reason(&key, "ReplicaFailure") == "FailedCreate" && w.has_event("FailedCreate")
     })
     .await;

@@ -7,12 +7,21 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub(super) fn acceptor(plane: &ControlPlane) -> TlsAcceptor {
     let verifier = WebPkiClientVerifier::builder_with_provider(roots(plane), provider());
-    let verifier = verifier.allow_unauthenticated().build().unwrap();
+    accepting(plane, verifier.allow_unauthenticated().build().unwrap())
+}
+
+/// Asks for no certificate.
+pub fn open_acceptor(plane: &ControlPlane) -> TlsAcceptor {
+    accepting(plane, WebPkiClientVerifier::no_client_auth())
+}
+
+fn accepting(plane: &ControlPlane, verifier: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
     let certificate = CertificateDer::from_pem_file(plane.path(File::ServingCertificate)).unwrap();
     let key = PrivateKeyDer::from_pem_file(plane.path(File::ServingKey)).unwrap();
     let config = ServerConfig::builder_with_provider(provider())

@@ -26,6 +26,13 @@ impl Machine {
             let link = rig.path(&format!("units/default.target.wants/{name}.service"));
             std::os::unix::fs::symlink(format!("../{name}.service"), link).unwrap();
         }
+        let machine = Self::bare(rig).await;
+        machine.is("regent", "ActiveState", "active").await;
+        machine
+    }
+
+    /// With no unit but the journal, and those that the rig has already.
+    pub async fn bare(rig: Rig) -> Self {
         let log = std::fs::File::create(rig.path("log")).unwrap();
         let mut command =
             Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/host/systemd/boot.sh"));
@@ -37,11 +44,11 @@ impl Machine {
                 Ok(unshare.and_then(|unshare| child_of(unshare, "systemd")).ok_or(rig.read("log"))?)
             });
         let machine = Self { init: init.await, rig, script };
-        machine.is("regent", "ActiveState", "active").await;
+        machine.is("systemd-journald", "ActiveState", "active").await;
         machine
     }
 
-    fn command(&self, words: &str) -> Command {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--all", "--target", &self.init.to_string()]).args(words.split_whitespace());
         command

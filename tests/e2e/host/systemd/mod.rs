@@ -1,5 +1,5 @@
 //! Under a real systemd: as a service, and as the monitor of others.
 
-mod machine;
+pub mod machine;
 mod monitors;
 mod service;

@@ -1,0 +1,174 @@
+//! Gives each ordinal of a StatefulSet one pod and its claims, and replaces them in order.
+
+mod plan;
+mod retention;
+mod view;
+mod writes;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{apps, core};
+use plan::{From, Plan, Rollout};
+use retention::Keeper;
+pub(in crate::controllers) use view::StatefulSet;
+use view::{Fate, Status, split_name};
+use writes::Writes;
+
+use super::history::{self, Author, History, Revision};
+use crate::cache::{AnyCache, Cache, Key};
+use crate::client::Error;
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::bulk::{all, slow_start};
+use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::ownership::{self, Claims};
+use crate::controllers::workload::pod::Pod;
+use crate::controllers::workload::template::Template;
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let controller = Controller {
+        sets: setup.cache::<apps::v1::StatefulSet, _>(),
+        pods: setup.cache::<core::v1::Pod, _>(),
+        revisions: setup.cache::<apps::v1::ControllerRevision, _>(),
+        claims: setup.cache::<core::v1::PersistentVolumeClaim, _>(),
+    };
+    let Controller { sets, pods, revisions, claims } = &controller;
+    let settings = Settings {
+        queue: "statefulset".into(),
+        caches: vec![sets.clone(), pods.clone(), revisions.clone(), claims.clone()],
+        workers: setup.settings.statefulset_workers,
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+struct Controller {
+    sets: Arc<Cache<StatefulSet>>,
+    pods: Arc<Cache<Pod>>,
+    revisions: Arc<Cache<Revision>>,
+    claims: Arc<Cache<Claim>>,
+}
+
+impl Reconciler for Controller {
+    type Key = Key;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        ownership::wake_owners(&self.sets, &self.pods, queue);
+        history::wake(&self.sets, &self.revisions, queue);
+        // A pod or a claim that has gone may have held a name that a set is waiting for. A claim's name has a
+        // template's name before the set's, and either may have hyphens.
+        for cache in [&*self.pods as &dyn AnyCache, &*self.claims] {
+            let (sets, queue) = (self.sets.clone(), queue.clone());
+            cache.subscribe_meta(Box::new(move |change| {
+                let Some(gone) = change.old.filter(|_| change.new.is_none()) else { return };
+                let stem = split_name(&gone.key.name).map(|(stem, _)| stem);
+                let names = std::iter::successors(stem, |stem| Some(stem.split_once('-')?.1));
+                let keys = names.map(|name| gone.key.sibling(name));
+                keys.filter(|key| sets.get(key).is_some()).for_each(|key| queue.add(key));
+            }));
+        }
+    }
+
+    fn backlog(&self) -> Vec<Key> {
+        backlog_of(&*self.sets)
+    }
+
+    fn subject(&self, key: &Key) -> Option<Subject> {
+        Subject::cached(&*self.sets, key)
+    }
+
+    async fn reconcile(&self, key: &Key, context: &Context) -> Result<Action, Failure> {
+        let Some(set) = self.sets.get(key) else { return Ok(Action::await_change()) };
+        let (api, resource) = (&context.api, &self.sets.source().resource);
+        let pods =
+            Claims::among(&*set, &self.pods, |pod| set.ordinal_of(&pod.meta.key.name).is_some(), |_| true);
+        let has_all_pods = pods.settle(api, (&*self.sets, &set.meta), &*self.pods).await?;
+        let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions).await?;
+        let Some(history) = history.filter(|_| has_all_pods) else { return Ok(Action::await_change()) };
+
+        let collisions = set.status.collision_count.unwrap_or(0);
+        let author = Author {
+            resource,
+            meta: &set.meta,
+            raw: &set.raw,
+            hash_label: "controller.kubernetes.io/hash",
+            collisions,
+        };
+        // The garbage collector is taking a deleted set's revisions, and must not be given more.
+        let update = if set.meta.is_deleting() {
+            set.status.update_revision.clone()
+        } else if let Some(latest) = history.record(api, &author, &self.revisions).await? {
+            latest.name
+        } else {
+            let status = Status { collision_count: Some(collisions.saturating_add(1)), ..set.status.clone() };
+            set.write_status(api, resource, &status).await?;
+            return Ok(Action::await_change());
+        };
+        let current = history.others.iter().find(|it| *it.meta.key.name == set.status.current_revision);
+        let rollout = Rollout {
+            current: current.map_or(&*update, |current| &current.meta.key.name),
+            update: &update,
+            aliases: history.matching.iter().map(|revision| &*revision.meta.key.name).collect(),
+        };
+        let is_claim_stale = |ordinal| self.is_claim_stale(&set, ordinal);
+        let plan = plan::plan(&set, &pods.kept, &rollout, is_claim_stale, Timestamp::now());
+
+        let writes = Writes { context, sets: resource, claims: &self.claims, set: &set };
+        let old = current.and_then(|current| current.template());
+        let outcome = carry_out(&plan, &writes, &rollout, old.as_ref(), history.template()).await;
+        set.write_status(api, resource, &plan.status).await?;
+        outcome?;
+
+        let is_used = |revision: &Revision| {
+            let name = &*revision.meta.key.name;
+            name == rollout.current || pods.kept.iter().any(|pod| plan::revision(pod) == name)
+        };
+        let unused = history.oldest_unused(usize::MAX, is_used);
+        let kept = usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX);
+        history::prune(api, &*self.revisions, &unused[..unused.len().saturating_sub(kept)]).await?;
+        Ok(Action::requeue_if(plan.wake))
+    }
+}
+
+impl Controller {
+    fn is_claim_stale(&self, set: &StatefulSet, ordinal: i64) -> bool {
+        let keys =
+            set.spec.claims.iter().map(|it| set.meta.key.sibling(it.claim_name(&set.pod_name(ordinal))));
+        let is_stale = |claim: Arc<Claim>| {
+            claim.meta.owners.iter().any(|owner| retention::named(owner, set, ordinal) == Keeper::Pod)
+        };
+        set.spec.retention.when_scaled == Fate::Delete
+            && keys.filter_map(|key| self.claims.get(&key)).any(is_stale)
+    }
+}
+
+async fn carry_out(
+    plan: &Plan,
+    writes: &Writes<'_>,
+    rollout: &Rollout<'_>,
+    current: Option<&Template>,
+    update: &Template,
+) -> Result<(), Error> {
+    let tended = all(plan.tend.iter().map(|(ordinal, pod)| writes.tend(*ordinal, pod)).collect()).await;
+    let create = |(ordinal, from): &(i64, From)| match (from, current) {
+        (From::Current, Some(current)) => writes.create(*ordinal, rollout.current, current),
+        _ => writes.create(*ordinal, rollout.update, update),
+    };
+    let created = slow_start(plan.create.iter().map(create).collect()).await;
+    // A pod must not go before its claims have the owner that decides whether they go too.
+    tended.outcome?;
+    // While pods cannot be made, none that works is given up.
+    let is_dead = |pod: &Pod| {
+        pod.has_ended()
+            && writes.set.ordinal_of(&pod.meta.key.name).is_some_and(|it| writes.set.ordinals().contains(&it))
+    };
+    let doomed = plan.delete.iter().filter(|pod| created.outcome.is_ok() || is_dead(pod));
+    let deleted = all(doomed.map(|pod| writes.delete(&pod.meta)).collect()).await;
+    created.outcome.and(deleted.outcome)
+}
+
+#[cfg(test)]
+mod tests;

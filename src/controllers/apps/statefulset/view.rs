@@ -1,0 +1,139 @@
+//! A StatefulSet, and the names that follow from it.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::controllers::object::{Object, Selects};
+use crate::controllers::workload::selector::Selector;
+
+pub(super) const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+pub(super) const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+
+pub(in crate::controllers) type StatefulSet = Object<Spec, Status>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers) struct Spec {
+    pub(in crate::controllers) replicas: i64,
+    pub(super) min_ready_seconds: i64,
+    pub(super) revision_history_limit: i64,
+    pub(super) service_name: String,
+    pub(super) pod_management_policy: Management,
+    pub(super) update_strategy: Strategy,
+    #[serde(rename = "persistentVolumeClaimRetentionPolicy")]
+    pub(super) retention: Retention,
+    #[serde(rename = "volumeClaimTemplates")]
+    pub(super) claims: Vec<ClaimTemplate>,
+    ordinals: Ordinals,
+    selector: Selector,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum Management {
+    #[default]
+    OrderedReady,
+    Parallel,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Strategy {
+    pub(super) r#type: StrategyType,
+    pub(super) rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum StrategyType {
+    #[default]
+    RollingUpdate,
+    OnDelete,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct RollingUpdate {
+    pub(super) partition: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Retention {
+    pub(super) when_deleted: Fate,
+    pub(super) when_scaled: Fate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum Fate {
+    #[default]
+    Retain,
+    Delete,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ClaimTemplate {
+    pub(super) metadata: Named,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Named {
+    pub(super) name: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers) struct Status {
+    pub(super) observed_generation: i64,
+    pub(in crate::controllers) replicas: i64,
+    pub(super) ready_replicas: i64,
+    pub(super) available_replicas: i64,
+    pub(super) current_replicas: i64,
+    pub(super) updated_replicas: i64,
+    pub(super) current_revision: String,
+    pub(super) update_revision: String,
+    pub(super) collision_count: Option<i32>,
+    #[serde(flatten)]
+    pub(super) unknown: Map<String, Value>,
+}
+
+impl Selects for Spec {
+    fn selector(&self) -> &Selector {
+        &self.selector
+    }
+}
+
+impl StatefulSet {
+    pub(super) fn ordinals(&self) -> Range<i64> {
+        self.spec.ordinals.start..self.spec.ordinals.start + self.spec.replicas
+    }
+
+    pub(super) fn pod_name(&self, ordinal: i64) -> String {
+        format!("{}-{ordinal}", self.meta.key.name)
+    }
+
+    /// `None` for a pod that cannot be this set's.
+    pub(super) fn ordinal_of(&self, pod: &str) -> Option<i64> {
+        split_name(pod).filter(|(set, _)| **set == *self.meta.key.name).map(|(_, ordinal)| ordinal)
+    }
+}
+
+impl ClaimTemplate {
+    pub(super) fn claim_name(&self, pod: &str) -> String {
+        format!("{}-{pod}", self.metadata.name)
+    }
+}
+
+/// `web-3` is `web` and 3. `web-03` is nobody's, or it would share an ordinal. So is a name that ends in a date.
+pub(super) fn split_name(pod: &str) -> Option<(&str, i64)> {
+    let (set, digits) = pod.rsplit_once('-')?;
+    Some((set, digits.parse().ok().filter(|ordinal: &i32| ordinal.to_string() == digits)?.into()))
+}

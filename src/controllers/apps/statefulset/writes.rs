@@ -1,0 +1,204 @@
+//! Carries a StatefulSet's plan out. Names follow from ordinals, so any write can be repeated safely.
+
+use k8s_openapi::api::core::v1;
+use serde_json::{Value, json};
+
+use super::retention::{self, Keeper, Verdict};
+use super::view::{ClaimTemplate, Fate, INDEX_LABEL, NAME_LABEL, StatefulSet};
+use crate::cache::{AnyCache, Cache, Meta};
+use crate::client::{Error, Patch, Resource};
+use crate::controllers::apps::history::REVISION_LABEL;
+use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::ownership::controller_reference;
+use crate::controllers::workload::pod::{Phase, Pod};
+use crate::controllers::workload::pod_writes::Blueprint;
+use crate::controllers::workload::template::Template;
+use crate::reconcile::{Context, Subject};
+
+pub(super) struct Writes<'a> {
+    pub(super) context: &'a Context,
+    pub(super) sets: &'a Resource,
+    pub(super) claims: &'a Cache<Claim>,
+    pub(super) set: &'a StatefulSet,
+}
+
+impl Writes<'_> {
+    /// Claims come first, so that no pod waits for one that nobody will make.
+    pub(super) async fn create(
+        &self,
+        ordinal: i64,
+        revision: &str,
+        template: &Template,
+    ) -> Result<(), Error> {
+        let (set, name) = (self.set, self.set.pod_name(ordinal));
+        let created = async {
+            self.tend_claims(ordinal, None).await?;
+            let blueprint = Blueprint::new(&set.meta, self.personalised(template, ordinal, revision))?;
+            let (pods, owner) = (Resource::of::<v1::Pod>(), controller_reference(self.sets, &set.meta));
+            self.context
+                .api
+                .create(pods.collection(&set.meta.key.namespace), &blueprint.pod(&name, &owner))
+                .await
+        };
+        self.announce(Verb::Create, &name, created.await.map(drop))
+    }
+
+    fn personalised(&self, template: &Template, ordinal: i64, revision: &str) -> Template {
+        let (Template(mut pod), name) = (template.clone(), self.set.pod_name(ordinal));
+        for (label, value) in
+            [(REVISION_LABEL, revision), (NAME_LABEL, &name), (INDEX_LABEL, &ordinal.to_string())]
+        {
+            pod["metadata"]["labels"][label] = value.into();
+        }
+        let claims = &self.set.spec.claims;
+        let volume = |claim: &ClaimTemplate| json!({"name": claim.metadata.name, "persistentVolumeClaim": {"claimName": claim.claim_name(&name)}});
+        let own = pod["spec"]["volumes"].as_array().into_iter().flatten();
+        let own = own.filter(|volume| claims.iter().all(|claim| volume["name"] != claim.metadata.name));
+        pod["spec"]["volumes"] = claims.iter().map(volume).chain(own.cloned()).collect();
+        pod["spec"]["subdomain"] = self.set.spec.service_name.as_str().into();
+        pod["spec"]["hostname"] = name.into();
+        Template(pod)
+    }
+
+    pub(super) async fn delete(&self, pod: &Meta) -> Result<(), Error> {
+        let deleted =
+            self.context.api.delete(pod.key.path(&Resource::of::<v1::Pod>()), &pod.uid, None, None).await;
+        self.announce(Verb::Delete, &pod.key.name, deleted.map(drop))
+    }
+
+    pub(super) async fn tend(&self, ordinal: i64, pod: &Pod) -> Result<(), Error> {
+        let (meta, is_wanted) = (&pod.meta, self.set.ordinals().contains(&ordinal));
+        let mended = async {
+            let mut is_changed = self.tend_claims(ordinal, Some(pod)).await?;
+            if is_wanted && meta.labels.get(NAME_LABEL) != Some(&meta.key.name) {
+                let labels = json!({NAME_LABEL: meta.key.name, INDEX_LABEL: ordinal.to_string()});
+                let patch = json!({"metadata": {"uid": meta.uid, "labels": labels}});
+                self.context
+                    .api
+                    .patch(meta.key.path(&Resource::of::<v1::Pod>()), Patch::Merge, &patch)
+                    .await?;
+                is_changed = true;
+            }
+            Ok(is_changed)
+        };
+        match mended.await {
+            Ok(is_changed) if !is_changed || !is_wanted => Ok(()),
+            outcome => self.announce(Verb::Update, &meta.key.name, outcome.map(drop)),
+        }
+    }
+
+    /// Makes the claims that a pod still needs, and sets their owners. Returns whether an owner changed.
+    async fn tend_claims(&self, ordinal: i64, pod: Option<&Pod>) -> Result<bool, Error> {
+        let (set, pod_name) = (self.set, self.set.pod_name(ordinal));
+        let is_waiting = set.ordinals().contains(&ordinal)
+            && pod.is_none_or(|pod| pod.phase == Phase::Pending && !pod.meta.is_deleting());
+        let mut is_changed = false;
+        for (place, template) in set.spec.claims.iter().enumerate() {
+            let name = template.claim_name(&pod_name);
+            match self.claims.get(&set.meta.key.sibling(&*name)) {
+                None if is_waiting => self.create_claim(place, &name, ordinal).await?,
+                None => {}
+                // The pod would keep it from going, and could never start with it.
+                Some(claim) if claim.meta.is_deleting() && pod.is_none() => {
+                    return Err(Error::NotSent(format!("pvc {name} is being deleted")));
+                }
+                Some(claim) => {
+                    is_changed |= self.set_keeper(&claim, ordinal, pod.map(|pod| &pod.meta)).await?
+                }
+            }
+        }
+        Ok(is_changed)
+    }
+
+    async fn create_claim(&self, place: usize, name: &str, ordinal: i64) -> Result<(), Error> {
+        let (set, mut spec) = (self.set, self.set.raw.edit()?["spec"].take());
+        let mut claim = spec["volumeClaimTemplates"][place].take();
+        claim["metadata"]["name"] = name.into();
+        claim["metadata"]["namespace"] = (*set.meta.key.namespace).into();
+        for (label, value) in spec["selector"]["matchLabels"].as_object().into_iter().flatten() {
+            claim["metadata"]["labels"][label] = value.clone();
+        }
+        if retention::keeper(set, ordinal) == Keeper::Set && claim["metadata"]["ownerReferences"].is_null() {
+            claim["metadata"]["ownerReferences"] = json!([controller_reference(self.sets, &set.meta)]);
+        }
+        let collection = self.claims.source().resource.collection(&set.meta.key.namespace);
+        let (pod, set_name) = (set.pod_name(ordinal), &set.meta.key.name);
+        match self.context.api.create(collection, &claim).await {
+            // It may be one that is going, so no pod is made until the cache shows it.
+            Err(error) if error.is_already_exists() || matches!(error, Error::Stopping) => Err(error),
+            Err(error) => {
+                let message = format!(
+                    "create Claim {name} for Pod {pod} in StatefulSet {set_name} failed error: {error}"
+                );
+                self.context.events.warn(&self.subject(), "FailedCreate", message);
+                Err(error)
+            }
+            Ok(_) => {
+                let message = format!("create Claim {name} Pod {pod} in StatefulSet {set_name} success");
+                self.context.events.note(&self.subject(), "SuccessfulCreate", message);
+                Ok(())
+            }
+        }
+    }
+
+    async fn set_keeper(&self, claim: &Claim, ordinal: i64, pod: Option<&Meta>) -> Result<bool, Error> {
+        let set = self.set;
+        let keeper = match retention::judge(&claim.meta, set, ordinal, pod) {
+            Verdict::Right | Verdict::Stale => return Ok(false),
+            Verdict::Change(keeper) => keeper,
+            Verdict::Foreign { has_ours } => {
+                if [set.spec.retention.when_deleted, set.spec.retention.when_scaled].contains(&Fate::Delete) {
+                    let name = &claim.meta.key.name;
+                    let message =
+                        format!("Something else controls claim {name}, so the retention policy skips it");
+                    self.context.events.warn(&self.subject(), "ConflictingController", message);
+                }
+                if !has_ours {
+                    return Ok(false);
+                }
+                Keeper::Nobody
+            }
+        };
+        let reference = match keeper {
+            Keeper::Nobody => None,
+            Keeper::Set => Some(controller_reference(self.sets, &set.meta)),
+            Keeper::Pod => pod.map(|pod| controller_reference(&Resource::of::<v1::Pod>(), pod)),
+        };
+        let others =
+            claim.meta.owners.iter().filter(|owner| retention::named(owner, set, ordinal) == Keeper::Nobody);
+        let mut object: Value = claim.raw.edit()?;
+        object["metadata"]["ownerReferences"] = json!(others.chain(&reference).collect::<Vec<_>>());
+        self.context.api.update(claim.meta.key.path(&self.claims.source().resource), &object).await?;
+        Ok(true)
+    }
+
+    fn announce(&self, verb: Verb, pod: &str, outcome: Result<(), Error>) -> Result<(), Error> {
+        let (word, done, failed) = match verb {
+            Verb::Create => ("create", "SuccessfulCreate", "FailedCreate"),
+            Verb::Update => ("update", "SuccessfulUpdate", "FailedUpdate"),
+            Verb::Delete => ("delete", "SuccessfulDelete", "FailedDelete"),
+        };
+        let (events, what) =
+            (&self.context.events, format!("{word} Pod {pod} in StatefulSet {}", self.set.meta.key.name));
+        match &outcome {
+            Ok(()) => events.note(&self.subject(), done, format!("{what} successful")),
+            // The set is about to go too.
+            Err(error) if error.is_namespace_terminating() => return Ok(()),
+            Err(error)
+                if error.is_already_exists() || error.is_conflict() || matches!(error, Error::Stopping) => {}
+            Err(error) => events.warn(&self.subject(), failed, format!("{what} failed error: {error}")),
+        }
+        outcome
+    }
+
+    fn subject(&self) -> Subject {
+        Subject::new(self.sets, &self.set.meta)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Create,
+    Update,
+    Delete,
+}

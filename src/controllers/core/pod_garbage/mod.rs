@@ -1,0 +1,173 @@
+//! Force-deletes the pods that no kubelet will ever finish, and the oldest of too many that have ended.
+//!
+//! It sweeps the whole cache, because an index by node or by phase would cost every pod memory.
+
+mod plan;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1;
+use parking_lot::Mutex;
+use plan::{Quarantine, Reason};
+use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
+use serde_json::json;
+use tokio::sync::Notify;
+
+use crate::cache::{AnyCache, Cache, Key, Text};
+use crate::client::{Api, Error, Patch};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::bulk::all;
+use crate::controllers::workload::node::Node;
+use crate::controllers::workload::pod::{DISRUPTION_TARGET, Pod};
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject};
+
+const SWEEP: &str = "pods";
+const PERIOD: Duration = Duration::from_secs(20);
+/// Before a sweep that a change has asked for. Most such pods are gone by then without our help.
+const GATHERING: Duration = Duration::from_secs(1);
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let counter = |name: &str, help: &str| {
+        register_int_counter_vec_with_registry!(
+            name,
+            help,
+            &["namespace", "reason"],
+            setup.manager.registry()
+        )
+    };
+    let controller = Controller {
+        pods: setup.cache::<v1::Pod, _>(),
+        nodes: setup.cache::<v1::Node, _>(),
+        threshold: setup.settings.terminated_pod_threshold,
+        quarantine: Mutex::default(),
+        is_needed: Notify::new(),
+        attempts: counter("pod_gc_collector_force_delete_pods_total", "Attempts to force-delete a pod.")?,
+        errors: counter("pod_gc_collector_force_delete_pod_errors_total", "Attempts that failed.")?,
+    };
+    let settings = Settings {
+        queue: "orphaned_pods_nodes".into(),
+        caches: vec![controller.pods.clone(), controller.nodes.clone()],
+        workers: 1,
+        longest_backoff: PERIOD,
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+struct Controller {
+    pods: Arc<Cache<Pod>>,
+    nodes: Arc<Cache<Node>>,
+    threshold: Option<usize>,
+    quarantine: Mutex<Quarantine>,
+    is_needed: Notify,
+    attempts: IntCounterVec,
+    errors: IntCounterVec,
+}
+
+impl Reconciler for Controller {
+    type Key = &'static str;
+
+    fn watch(self: &Arc<Self>, _: &Queue<Self::Key>, _: Moment) {
+        let this = self.clone();
+        self.pods.subscribe(move |change| {
+            if change.new.is_some_and(|pod| plan::stuck(pod, |name| this.node(name)).is_some()) {
+                this.is_needed.notify_one();
+            }
+        });
+        let this = self.clone();
+        self.nodes.subscribe(move |change| {
+            if change.new.is_none_or(plan::is_out_of_service) {
+                this.is_needed.notify_one();
+            }
+        });
+    }
+
+    async fn listen(&self, queue: &Queue<Self::Key>) {
+        loop {
+            self.is_needed.notified().await;
+            tokio::time::sleep(GATHERING).await;
+            queue.add(SWEEP);
+        }
+    }
+
+    fn backlog(&self) -> Vec<Self::Key> {
+        vec![SWEEP]
+    }
+
+    fn subject(&self, _: &Self::Key) -> Option<Subject> {
+        None
+    }
+
+    async fn reconcile(&self, _: &Self::Key, context: &Context) -> Result<Action, Failure> {
+        let (api, pods) = (&context.api, self.pods.list());
+        let hosts: HashSet<_> = pods.iter().map(|pod| &pod.node.0).filter(|name| !name.is_empty()).collect();
+        let missing = hosts.into_iter().filter(|name| self.node(name).is_none());
+        let (overdue, next) = self.quarantine.lock().review(missing.cloned(), Moment::now());
+        let (mut gone, mut asked) = (HashSet::new(), Ok(()));
+        for name in overdue {
+            // Our watch of nodes may have frozen.
+            match api.get(self.nodes.source().resource.object("", &name)).await {
+                Ok(node) => gone.extend(node.is_none().then_some(name)),
+                Err(error) => asked = Err(error),
+            }
+        }
+        let doomed = plan::plan(&pods, |name| self.node(name), &gone, self.threshold);
+        all(doomed.iter().map(|(pod, reason)| self.remove(api, pod, *reason)).collect()).await.outcome?;
+        asked?;
+        Ok(Action::requeue(next.map_or(PERIOD, |next| next.min(PERIOD))))
+    }
+}
+
+impl Controller {
+    fn node(&self, name: &Text) -> Option<Arc<Node>> {
+        self.nodes.get(&Key::new(Text::default(), name.clone()))
+    }
+
+    async fn remove(&self, api: &Api, pod: &Pod, reason: Reason) -> Result<(), Error> {
+        let path = pod.meta.key.path(&self.pods.source().resource);
+        let removed = async {
+            // Its owner may be waiting for it to end, and no kubelet will say that it has.
+            if !pod.has_ended() {
+                match api
+                    .patch(path.clone().join("status"), Patch::StrategicMerge, &failure(pod, reason))
+                    .await
+                {
+                    Err(error) if error.is_missing_object() => return Ok(()),
+                    other => other?,
+                };
+            }
+            api.delete_at_once(path, &pod.meta.uid).await.map(drop)
+        };
+        let (outcome, labels) = (removed.await, [&*pod.meta.key.namespace, reason.label()]);
+        self.attempts.with_label_values(&labels).inc();
+        if outcome.is_err() {
+            self.errors.with_label_values(&labels).inc();
+        }
+        outcome
+    }
+}
+
+/// Only for the pod as we saw it, since it may just have succeeded.
+fn failure(pod: &Pod, reason: Reason) -> serde_json::Value {
+    let generation = pod.meta.generation;
+    let mut patch = json!({
+        "metadata": {"resourceVersion": pod.meta.version.to_string()},
+        "status": {"phase": "Failed", "observedGeneration": generation},
+    });
+    if reason == Reason::Orphaned {
+        patch["status"]["conditions"] = json!([{
+            "type": DISRUPTION_TARGET, "status": "True", "observedGeneration": generation,
+            "reason": "DeletionByPodGC", "message": "PodGC: node no longer exists",
+            "lastTransitionTime": Timestamp::now(),
+        }]);
+    }
+    patch
+}
+
+#[cfg(test)]
+mod tests;

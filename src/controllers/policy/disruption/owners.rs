@@ -1,0 +1,95 @@
+//! How many pods the owners of a budget's pods ask for.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use k8s_openapi::api::{apps, core};
+
+use crate::cache::{AnyCache, Cache, Meta, Owner, Text, View};
+use crate::client::Api;
+use crate::controllers::apps::deployment::Deployment;
+use crate::controllers::apps::replicaset::ReplicaSet;
+use crate::controllers::apps::statefulset::StatefulSet;
+use crate::controllers::discovery::Discovery;
+use crate::controllers::scale::{self, Reference};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::ownership::controller_of;
+use crate::controllers::workload::pod::Pod;
+
+pub(super) struct Owners {
+    deployments: Arc<Cache<Deployment>>,
+    sets: Arc<Cache<ReplicaSet>>,
+    legacy: Arc<Cache<ReplicaSet>>,
+    stateful: Arc<Cache<StatefulSet>>,
+    discovery: Arc<Discovery>,
+}
+
+impl Owners {
+    pub(super) fn new(setup: &mut Setup<'_>) -> Result<Self, SetupError> {
+        Ok(Self {
+            deployments: setup.cache::<apps::v1::Deployment, _>(),
+            sets: setup.cache::<apps::v1::ReplicaSet, _>(),
+            legacy: setup.cache::<core::v1::ReplicationController, _>(),
+            stateful: setup.cache::<apps::v1::StatefulSet, _>(),
+            discovery: setup.discovery()?,
+        })
+    }
+
+    pub(super) fn caches(&self) -> [Arc<dyn AnyCache>; 4] {
+        [self.deployments.clone(), self.sets.clone(), self.legacy.clone(), self.stateful.clone()]
+    }
+
+    /// Calls `wake` with the Namespace of each owner that comes, goes or is scaled.
+    pub(super) fn on_scale(&self, wake: impl Fn(&Text) + Clone + Send + Sync + 'static) {
+        fn follow<V: View>(
+            cache: &Cache<V>,
+            size: fn(&V) -> i64,
+            wake: impl Fn(&Text) + Send + Sync + 'static,
+        ) {
+            cache.subscribe(move |change| {
+                if change.old.map(size) != change.new.map(size) {
+                    change.both().take(1).for_each(|owner| wake(&owner.meta().key.namespace));
+                }
+            });
+        }
+        follow(&self.deployments, |it| it.spec.replicas, wake.clone());
+        follow(&self.sets, |it| it.spec.replicas, wake.clone());
+        follow(&self.legacy, |it| it.spec.replicas, wake.clone());
+        follow(&self.stateful, |it| it.spec.replicas, wake);
+    }
+
+    /// Pods without a controller add nothing.
+    pub(super) async fn want(&self, pods: &[Arc<Pod>], api: &Api) -> Result<i64, scale::Error> {
+        let controlled = pods.iter().filter_map(|pod| Some((pod.meta.controller()?, &pod.meta)));
+        let one_of_each: BTreeMap<_, _> = controlled.map(|(owner, pod)| (&owner.uid, (owner, pod))).collect();
+        let mut sizes = HashMap::new();
+        for (owner, pod) in one_of_each.into_values() {
+            let (uid, size) = match self.cached(pod) {
+                Some(known) => known,
+                None => (owner.uid.clone(), self.live(owner, &pod.key.namespace, api).await?),
+            };
+            sizes.insert(uid, size);
+        }
+        Ok(sizes.values().sum())
+    }
+
+    /// A Deployment stands for all of its ReplicaSets, so that a surge does not raise the number.
+    fn cached(&self, pod: &Meta) -> Option<(Text, i64)> {
+        let sized = |meta: &Meta, replicas| Some((meta.uid.clone(), replicas));
+        if let Some(set) = controller_of(pod, &self.sets).or_else(|| controller_of(pod, &self.legacy)) {
+            return match controller_of(&set.meta, &self.deployments) {
+                Some(deployment) => sized(&deployment.meta, deployment.spec.replicas),
+                None => sized(&set.meta, set.spec.replicas),
+            };
+        }
+        controller_of(pod, &self.stateful).and_then(|set| sized(&set.meta, set.spec.replicas))
+    }
+
+    async fn live(&self, owner: &Owner, namespace: &str, api: &Api) -> Result<i64, scale::Error> {
+        let Owner { api_version, kind, name, uid, .. } = owner.clone();
+        let reference = Reference { api_version, kind, name };
+        let scale = reference.dial(namespace, &self.discovery, api).await?.read(api).await?;
+        let absent = || scale::Error::Absent(format!("{} {}", owner.kind, owner.name));
+        (scale.metadata.uid == uid).then_some(scale.spec.replicas).ok_or_else(absent)
+    }
+}

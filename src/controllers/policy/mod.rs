@@ -1,0 +1,3 @@
+//! Controllers of the `policy` group.
+
+pub(super) mod disruption;

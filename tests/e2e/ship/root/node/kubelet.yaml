@@ -1,0 +1,10 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+staticPodPath: /etc/kubernetes/manifests
+cgroupDriver: cgroupfs
+resolvConf: ""
+makeIPTablesUtilChains: false
+# The state of the real machine's swap, disk and memory is no concern of this one.
+failSwapOn: false
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 1Mi}
