@@ -24,7 +24,6 @@ spec:
       imagePullPolicy: IfNotPresent
       command:
         - kube-controller-manager
-        - --allow-missing-controllers
         - --authentication-kubeconfig=/etc/kubernetes/controller-manager.conf
         - --authorization-kubeconfig=/etc/kubernetes/controller-manager.conf
         - --bind-address=127.0.0.1

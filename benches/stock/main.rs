@@ -21,26 +21,13 @@ const ROWS: [&str; 3] = ["peak memory (MiB)", "CPU (s)", "rollout time (s)"];
 async fn main() {
     let Some(size) = options::read([("--deployments", 500), ("--pods", 20)]) else { return };
     let stock = measure("stock", Cluster::stock, size).await;
-    let same =
-        measure("stock with Regent's controllers", |cluster| cluster.stock().regents_controllers(), size)
-            .await;
     let regent = measure("Regent", Cluster::regent, size).await;
 
-    println!(
-        "\n{} Deployments of {} pods. \"same\" is stock with only the controllers that Regent has.",
-        size[0], size[1]
-    );
-    println!(
-        "{:<20}{:>10}{:>10}{:>10}{:>16}{:>16}",
-        "", "stock", "same", "Regent", "Regent / stock", "Regent / same"
-    );
+    println!("\n{} Deployments of {} pods", size[0], size[1]);
+    println!("{:<20}{:>10}{:>10}{:>16}", "", "stock", "Regent", "Regent / stock");
     for (row, name) in ROWS.iter().enumerate() {
-        let [stock, same, regent] = [stock[row], same[row], regent[row]];
-        println!(
-            "{name:<20}{stock:>10.1}{same:>10.1}{regent:>10.1}{:>16.2}{:>16.2}",
-            regent / stock,
-            regent / same
-        );
+        let [stock, regent] = [stock[row], regent[row]];
+        println!("{name:<20}{stock:>10.1}{regent:>10.1}{:>16.2}", regent / stock);
     }
 }
 

@@ -1,6 +1,6 @@
 # shadow: only reads, and reports the writes that it would make.
 # group:  runs `controllers` under a Lease of its own. Turn the same ones off in kube-controller-manager.
-# all:    runs all of Regent's controllers under kube-controller-manager's Lease. It needs `keys.secretName`.
+# all:    runs all controllers under kube-controller-manager's Lease. It needs `keys.secretName`.
 mode: shadow
 
 # The entries of --controllers: NAME, -NAME and *. A group must have some. Otherwise empty means kubeadm's list.

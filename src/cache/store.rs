@@ -119,6 +119,7 @@ Vec::new()
 fn all_terms<'a, V: View>(object: &'a V, emit: &mut dyn FnMut(Term<'a>)) {
     let meta = object.meta();
     emit(Term::Uid(&meta.uid));
+    emit(Term::Labelled { namespace: &meta.key.namespace, label: None });
     meta.owners.iter().for_each(|owner| emit(Term::Owner(&owner.uid)));
     object.terms(emit);
 }

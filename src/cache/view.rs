@@ -16,10 +16,16 @@ pub(crate) enum Term<'a> {
     Owner(&'a str),
     /// Objects without a controller in a Namespace: those with one label, or all of them.
     Orphan { namespace: &'a str, label: Option<(&'a str, &'a str)> },
-    /// Objects in a Namespace: those with one label, or all of them.
+    /// Objects in a Namespace: those with one label, or all of them. Every cache has the latter.
     Labelled { namespace: &'a str, label: Option<(&'a str, &'a str)> },
     /// Objects in a Namespace whose selector requires this label; with `None`, whose selector requires none.
     Selecting { namespace: &'a str, label: Option<(&'a str, &'a str)> },
+    /// Objects that are bound to this node.
+    OnNode(&'a str),
+    /// Pods in this Namespace that ask for devices.
+    WantingDevices(&'a str),
+    /// Volumes that name one disk of a CSI driver.
+    Disk { driver: &'a str, handle: &'a str },
     /// Objects that refer to a name in a Namespace, in a sense that their view defines.
     Referring { namespace: &'a str, name: &'a str },
 }

@@ -18,12 +18,12 @@ const KEYS: [(&str, &str, &str); 4] = [
     ("rootCA", "root-ca-file", "certificate"),
     ("serviceAccount", "service-account-private-key-file", "key"),
 ];
-/// Without these, a controller would not be built at all. `--controllers` is only there to be valid.
+/// Without these, a controller would not be built at all.
 const OTHER_FLAGS: [&str; 4] = [
     "--allocate-node-cidrs=true",
     "--cluster-cidr=10.244.0.0/16",
     "--service-cluster-ip-range=10.96.0.0/12",
-    "--controllers=deployment",
+    "--controllers=nodeipam",
 ];
 
 /// The resources that `selection` caches when it has every key but `withheld`. None if it cannot be built so.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::flags::{Flag, UsageError};
+use super::joint::{Addressing, Signing};
 use super::log;
 use crate::controllers::{Selection, Settings};
 use crate::election::{Election, Fencing, TimingError};
@@ -22,7 +23,8 @@ pub(super) struct Config {
     pub(super) shadow_patience: Duration,
     pub(super) shutdown_timeout: Duration,
     pub(super) controllers: Vec<String>,
-    pub(super) allow_missing_controllers: bool,
+    pub(super) addressing: Addressing,
+    pub(super) signing: Signing,
     pub(super) settings: Settings,
     pub(super) serving: serve::Options,
     pub(super) tls_certificate: Option<PathBuf>,
@@ -64,7 +66,11 @@ impl Config {
             self.serving.metrics.labels = std::mem::take(&mut self.manifest_label_rules);
         }
         self.election()?;
-        self.selection()?;
+        // Stock, too, minds these flags only if it is to use them.
+        if self.selection()?.present().contains(&"node-ipam-controller") {
+            self.settings.pod_pools = self.addressing.pools()?;
+        }
+        self.settings.signers = self.signing.signers()?;
         Ok(self)
     }
 
@@ -95,16 +101,11 @@ impl Config {
         let selection = Selection::resolve(&self.controllers).map_err(|error| {
             UsageError::flag("controllers", format!("{error}; use kube-controller-manager's names"))
         })?;
-        let missing = selection.missing();
-        // A shadow takes nothing over, so nothing goes undone.
-        if missing.is_empty() || self.shadow || self.allow_missing_controllers {
-            return Ok(selection);
+        match selection.missing().first() {
+            None => Ok(selection),
+            Some((name, why)) => {
+                Err(UsageError::flag("controllers", format!("Regent has no {name}: {why}; leave it out")))
+            }
         }
-        let problem = format!(
-            "Regent lacks {}, and nobody would run them while it leads; \
-             turn each off with -NAME, or set --allow-missing-controllers",
-            missing.join(", ")
-        );
-        Err(UsageError::flag("controllers", problem))
     }
 }

@@ -61,7 +61,6 @@ pub(super) fn document(config: &Config) -> Value {
             "SAController": {"ConcurrentSATokenSyncs": settings.service_account_token_workers},
         },
         "regent": {
-            "AllowMissingControllers": config.allow_missing_controllers,
             "ControllerShutdownTimeout": go(config.shutdown_timeout),
         },
     })

@@ -9,10 +9,12 @@ mod dev;
 mod fence;
 mod flags;
 mod host;
+mod joint;
 mod kubeconfig;
 mod log;
 mod process_metrics;
 mod run;
+mod server_version;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 mod static_libc;
 mod status;

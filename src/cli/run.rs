@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use super::config::Config;
 use super::flags::UsageError;
 use super::log::Log;
-use super::{VERSION, configz, kubeconfig, process_metrics};
+use super::{VERSION, configz, kubeconfig, process_metrics, server_version};
 use crate::Manager;
 use crate::controllers::{self, Selection, SetupError};
 use crate::lifecycle::{self, Exit, Notifier};
@@ -95,6 +95,7 @@ async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
     process_metrics::register(manager.registry())?;
     log.register(manager.registry())?;
     controllers::install(&mut manager, &selection, &config.settings)?;
+    server_version::check(&mut manager);
     announce(&config, &selection);
     Ok(manager)
 }
@@ -104,13 +105,7 @@ fn announce(config: &Config, selection: &Selection) {
     for flag in &config.without_effect {
         tracing::info!("--{} has no effect: {}", flag.name, flag.about);
     }
-    let missing = selection.missing();
     if config.shadow {
-        tracing::info!(
-            lacking = missing.join(","),
-            "in shadow mode: no Lease is taken, and no write is sent"
-        );
-    } else if !missing.is_empty() {
-        tracing::warn!("nobody runs these controllers while Regent leads: {}", missing.join(", "));
+        tracing::info!("in shadow mode: no Lease is taken, and no write is sent");
     }
 }

@@ -93,6 +93,33 @@ impl Api {
         Ok(self.read_json::<List<T>>(path).await?.items.unwrap_or_default())
     }
 
+    /// Whether any object of a collection, as JSON, passes `test`. It reads a page at a time.
+    pub(crate) async fn any(
+        &self,
+        collection: Path,
+        test: impl Fn(&str) -> serde_json::Result<bool>,
+    ) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta,
+            items: Option<Vec<Box<serde_json::value::RawValue>>>,
+        }
+        let mut position = String::new();
+        loop {
+            let page: Page =
+                self.read_json(collection.clone().query("limit", "250").query("continue", &position)).await?;
+            for item in page.items.iter().flatten() {
+                if test(item.get())? {
+                    return Ok(true);
+                }
+            }
+            position = page.metadata.continue_.unwrap_or_default();
+            if position.is_empty() {
+                return Ok(false);
+            }
+        }
+    }
+
     pub(crate) async fn read_json<T: DeserializeOwned>(&self, path: Path) -> Result<T, Error> {
         Ok(serde_json::from_slice(&self.read(request(Method::GET, &path, Bytes::new())?).await?)?)
     }

@@ -50,6 +50,12 @@ impl Error {
         self.status().is_some_and(|status| status.code == code.as_u16())
     }
 
+    /// Whether a user should hear of it. A race or a stop mends itself.
+    pub(crate) fn is_news(&self) -> bool {
+        let is_race = self.is_conflict() || self.is_already_exists() || self.is_namespace_terminating();
+        !is_race && !matches!(self, Self::Stopping | Self::GateClosed)
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.has_code(StatusCode::NOT_FOUND)
     }

@@ -31,7 +31,7 @@ pub(crate) use error::Error;
 pub(crate) use gate::{Gate, Term};
 pub(crate) use kubeconfig::describe_kubeconfig_error;
 pub(crate) use pool::Body;
-pub(crate) use resource::{Address, Path, Resource, field_equals};
+pub(crate) use resource::{Address, Path, Resource, field_equals, is_segment};
 pub(crate) use send::{Client, REQUEST_TIMEOUT, request};
 pub(crate) use service_account::ACCOUNT_NAMESPACE;
 pub(crate) use stamp::{

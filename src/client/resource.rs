@@ -92,6 +92,11 @@ impl Path {
     }
 }
 
+/// Whether `name` stays one part of a path. The server decodes a path before it splits it, so escaping is not enough.
+pub(crate) fn is_segment(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
+}
+
 /// One term of a field selector, in which `value` stays text.
 pub(crate) fn field_equals(path: &str, value: &str) -> String {
     format!("{path}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))

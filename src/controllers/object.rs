@@ -36,7 +36,6 @@ pub(super) trait Selects: Part {
 impl<S: Selects> Indexed for S {
     fn terms<'a>(&'a self, meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
         emit(ownership::selecting_term(meta, self.selector()));
-        emit(Term::Labelled { namespace: &meta.key.namespace, label: None });
         ownership::orphan_terms(meta, emit);
     }
 }
@@ -77,8 +76,63 @@ impl<S, T: PartialEq + Serialize, A> Object<S, T, A> {
         if *status == self.status {
             return Ok(());
         }
-        let mut object = self.raw.edit()?;
-        object["status"] = serde_json::to_value(status)?;
-        api.update(self.meta.key.path(resource).join("status"), &object).await.map(drop)
+        let status = serde_json::to_value(status)?;
+        self.raw
+            .change(api, self.meta.key.path(resource).join("status"), |object| object["status"] = status)
+            .await
+    }
+}
+
+impl<S, T, A> Object<S, T, A> {
+    /// Adds or removes a finalizer, if need be.
+    pub(super) async fn hold(
+        &self,
+        api: &Api,
+        resource: &Resource,
+        finalizer: &str,
+        holds: bool,
+    ) -> Result<(), Error> {
+        if self.meta.has_finalizer(finalizer) == holds {
+            return Ok(());
+        }
+        let others = self.meta.finalizers.iter().map(|it| &**it).filter(|it| *it != finalizer);
+        let all = others.chain(holds.then_some(finalizer)).collect();
+        match self
+            .raw
+            .change(api, self.meta.key.path(resource), |object| object["metadata"]["finalizers"] = all)
+            .await
+        {
+            Err(error) if error.is_missing_object() => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// Like [`Object`], for a kind that has its fields `B` at the top.
+#[derive(Debug)]
+pub(super) struct Flat<B, A = IgnoredAny> {
+    pub(super) meta: Meta,
+    pub(super) annotations: A,
+    pub(super) body: B,
+    pub(super) raw: Raw,
+}
+
+impl<B: Indexed, A: Part> View for Flat<B, A> {
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Wire<A: Default> {
+            metadata: WireMeta<A>,
+        }
+        let (meta, annotations) = serde_json::from_slice::<Wire<A>>(json)?.metadata.split();
+        Ok(Self { meta, annotations, body: serde_json::from_slice(json)?, raw: Raw::new(json)? })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
+        self.body.terms(&self.meta, emit);
     }
 }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::client::{Api, Error, Path};
+
 /// An object's JSON, less `managedFields`: they are half of its size, and an update without them keeps them.
 #[derive(Debug)]
 pub(super) struct Raw(Box<str>);
@@ -26,6 +28,18 @@ impl Raw {
     /// A copy to change and send back. It carries the `uid` and `resourceVersion` that were read.
     pub(super) fn edit(&self) -> serde_json::Result<Value> {
         self.read()
+    }
+
+    /// Sends a changed copy back. It fails with a conflict if the object has changed since it was read.
+    pub(super) async fn change(
+        &self,
+        api: &Api,
+        path: Path,
+        change: impl FnOnce(&mut Value),
+    ) -> Result<(), Error> {
+        let mut object = self.edit()?;
+        change(&mut object);
+        api.update(path, &object).await.map(drop)
     }
 
     /// Decodes the parts that `T` names.

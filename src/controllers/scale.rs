@@ -75,8 +75,8 @@ pub(super) struct Dial {
 impl Reference {
     /// By group and kind, so that a version that is no longer served still resolves.
     pub(super) async fn resource(&self, discovery: &Discovery, api: &Api) -> Result<Resource, Error> {
-        // An owner's name may be any text, and the server would decode it into further parts of the path.
-        if matches!(&*self.name, "" | "." | "..") || self.name.contains(['/', '%']) {
+        // An owner's name may be any text.
+        if !client::is_segment(&self.name) {
             return Err(Error::Absent(format!("{} {:?}", self.kind, self.name)));
         }
         let catalog = api.unless_stopping(discovery.recent(CATALOG_AGE)).await?;

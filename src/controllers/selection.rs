@@ -34,9 +34,9 @@ impl Selection {
         self.installers().map(|(row, _)| row.name).collect()
     }
 
-    /// The selected controllers that we lack.
-    pub(crate) fn missing(&self) -> Vec<&'static str> {
-        self.0.iter().filter(|row| row.install.is_none()).map(|row| row.name).collect()
+    /// The selected controllers that we lack, each with the reason.
+    pub(crate) fn missing(&self) -> Vec<(&'static str, &'static str)> {
+        self.0.iter().filter_map(|row| Some((row.name, row.install.err()?))).collect()
     }
 
     /// Each controller that stock knows, by itself, with its old name and its account.
@@ -46,7 +46,7 @@ impl Selection {
     }
 
     pub(super) fn installers(&self) -> impl Iterator<Item = (&'static Row, Install)> {
-        self.0.iter().filter_map(|row| Some((*row, row.install?)))
+        self.0.iter().filter_map(|row| Some((*row, row.install.ok()?)))
     }
 }
 
@@ -60,9 +60,9 @@ mod tests {
 
     #[test]
     fn old_and_new_names_select_the_same_controller() {
-        let selection = resolve("replicaset,deployment-controller,ttl").unwrap();
+        let selection = resolve("replicaset,deployment-controller,route").unwrap();
         assert_eq!(selection.present(), ["deployment-controller", "replicaset-controller"]);
-        assert_eq!(selection.missing(), ["ttl-controller"]);
+        assert_eq!(selection.missing()[0].0, "node-route-controller");
     }
 
     #[test]
@@ -70,8 +70,8 @@ mod tests {
         let selection = resolve("*,-deployment,deployment-controller,tokencleaner").unwrap();
         assert!(selection.present().contains(&"replicaset-controller"));
         assert!(!selection.present().contains(&"deployment-controller"));
-        assert!(selection.missing().contains(&"token-cleaner-controller"));
-        assert!(!selection.missing().contains(&"bootstrap-signer-controller"));
+        assert!(selection.present().contains(&"token-cleaner-controller"));
+        assert!(!selection.present().contains(&"bootstrap-signer-controller"));
     }
 
     #[test]
@@ -87,6 +87,10 @@ mod tests {
             .filter_map(|row| row.split('`').next())
             .filter(|name| name.ends_with("-controller"))
             .collect();
-        assert_eq!(documented, resolve("*").unwrap().present());
+        let kubeadms = resolve("*,bootstrapsigner,tokencleaner").unwrap();
+        assert_eq!(
+            (Vec::from_iter(std::collections::BTreeSet::from_iter(documented)), kubeadms.missing()),
+            (kubeadms.all(), Vec::new())
+        );
     }
 }

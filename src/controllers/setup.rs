@@ -1,13 +1,16 @@
 //! Adds the selected controllers to a manager.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Selection;
+use ipnet::IpNet;
+
 use super::auth::RootCa;
 use super::autoscaling::Tuning;
 use super::discovery::Discovery;
+use super::{Pool, Selection, Signer, network, node, storage};
 use crate::Manager;
 use crate::cache::{Cache, View};
 use crate::client::Resource;
@@ -30,6 +33,19 @@ pub(crate) struct Settings {
     pub(crate) ttl_after_finished_workers: usize,
     pub(crate) autoscaler: Tuning,
     pub(crate) terminated_pod_threshold: Option<usize>,
+    pub(crate) network: network::Tuning,
+    pub(crate) nodes: node::Tuning,
+    pub(crate) storage: storage::Tuning,
+    /// Empty if nodes are to get no ranges.
+    pub(crate) pod_pools: Vec<Pool>,
+    pub(crate) service_ranges: Vec<IpNet>,
+    /// The certificate and the key of each.
+    pub(crate) signers: BTreeMap<Signer, [PathBuf; 2]>,
+    pub(crate) signing_duration: Duration,
+    pub(crate) legacy_token_period: Duration,
+    pub(crate) admission_policy_workers: usize,
+    pub(crate) quota_workers: usize,
+    pub(crate) quota_sync_period: Duration,
     pub(crate) enable_garbage_collector: bool,
     /// Zero for none, like the next.
     pub(crate) namespace_sync_period: Duration,
@@ -45,6 +61,10 @@ pub(crate) enum SetupError {
     RootCa(FileError),
     #[error("--service-account-private-key-file: {0}; give a PEM-encoded RSA, P-256 or P-384 private key")]
     SigningKey(FileError),
+    #[error(
+        "--cluster-signing-*-file: {0}; give one PEM certificate, and its RSA, P-256, P-384 or Ed25519 key"
+    )]
+    Issuer(FileError),
     #[error("cannot register metrics: {0}")]
     Metrics(#[from] prometheus::Error),
 }

@@ -47,6 +47,8 @@ struct Entry {
     due: Option<(Lane, Instant)>,
     timer: Option<Timer>,
     failures: u32,
+    /// A delay that was asked for while the key was in progress.
+    later: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +89,25 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.change(|state| state.add(key, Lane::Fresh));
     }
 
+    /// Adds a key within `delay`, so that the changes until then are handled together.
+    pub(crate) fn add_after(&self, key: K, delay: Duration) {
+        if delay.is_zero() {
+            return self.add(key);
+        }
+        self.change(|state| {
+            let (entry, latest) =
+                (state.entries.entry(key.clone()).or_default(), Instant::now() + delay.min(LONGEST_DELAY));
+            if entry.due.is_some() || entry.timer.is_some_and(|(due, _)| due <= latest) {
+                return;
+            }
+            if state.taken.contains_key(&key) {
+                entry.later = Some(delay);
+            } else {
+                state.set_timer(key, delay);
+            }
+        });
+    }
+
     /// Adds keys behind all fresh work.
     pub(crate) fn add_backlog(&self, keys: impl IntoIterator<Item = K>) {
         self.change(|state| keys.into_iter().for_each(|key| state.add(key, Lane::Backlog)));
@@ -123,13 +144,10 @@ impl<K: Clone + Eq + Hash> Queue<K> {
                 }
             };
             entry.failures = failures;
-            match (entry.due, delay) {
+            match (entry.due, delay.into_iter().chain(entry.later.take()).min()) {
                 (Some((lane, _)), _) => state.lane(lane).push_back(key),
                 (None, Some(delay)) => {
-                    state.timers_set += 1;
-                    let timer = (Instant::now() + delay.min(LONGEST_DELAY), state.timers_set);
-                    entry.timer = Some(timer);
-                    state.timers.insert(timer, key);
+                    state.set_timer(key, delay);
                     state.metrics.retries.inc();
                 }
                 (None, None) => drop(state.entries.remove(&key)),
@@ -178,6 +196,15 @@ impl<K: Clone + Eq + Hash> State<K> {
         if !self.taken.contains_key(&key) {
             self.lane(lane).push_back(key);
         }
+    }
+
+    fn set_timer(&mut self, key: K, delay: Duration) {
+        self.timers_set += 1;
+        let timer = (Instant::now() + delay.min(LONGEST_DELAY), self.timers_set);
+        if let Some(earlier) = self.entries.entry(key.clone()).or_default().timer.replace(timer) {
+            self.timers.remove(&earlier);
+        }
+        self.timers.insert(timer, key);
     }
 
     fn take(&mut self) -> Option<K> {

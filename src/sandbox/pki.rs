@@ -22,7 +22,8 @@ impl Pki {
         Ok(Self {
             cluster: Authority::generate("kubernetes").map_err(Error::certificate)?,
             front_proxy: Authority::generate("front-proxy-ca").map_err(Error::certificate)?,
-            service_accounts: KeyPair::generate().map_err(Error::certificate)?,
+            service_accounts: KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+                .map_err(Error::certificate)?,
         })
     }
 
@@ -52,7 +53,7 @@ impl Authority {
         params.distinguished_name = subject(&User::named(name));
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+        CertifiedIssuer::self_signed(params, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?).map(Self)
     }
 
     pub(super) fn certificate(&self) -> String {
@@ -84,7 +85,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Credentials { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 }

@@ -146,6 +146,8 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
+        // First, because dropping the manager's future would start a graceful stop, and release the Lease.
+        self.remote.get().inspect(|remote| remote.tree.halt());
         self.kill.cancel();
         let _ = self.thread.take().map(JoinHandle::join);
     }

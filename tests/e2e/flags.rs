@@ -39,7 +39,6 @@ async fn the_table_has_every_flag_of_stock_with_its_default() {
         "fencing",
         "shadow",
         "shadow-patience",
-        "allow-missing-controllers",
         "controller-shutdown-timeout",
         "allow-untagged-cloud",
         "node-sync-period",
@@ -61,7 +60,10 @@ fn bad_input_ends_with_code_2_and_one_line_that_names_the_flag_and_the_fix() {
         ("--node-monitor-period=5\n", "with units"),
         ("--controllers=deploymnet", "no controller called \"deploymnet\""),
         ("--fencing=maybe", "auto, required or off"),
-        ("--controllers=storage-version-gc", "--allow-missing-controllers"),
+        ("--controllers=storage-version-gc", "feature gate that is off by default"),
+        ("--controllers=route", "a cloud-controller-manager does that work"),
+        ("--cluster-signing-cert-file=a", "set both"),
+        ("--cluster-cidr=10.0.0.0", "a range such as"),
         ("--feature-gates=PodDeletionCost=false", "set PodDeletionCost=true"),
         ("--emulated-version=1.31", "1.34"),
         ("--enable-leader-migration", "leave the flag out"),
@@ -89,7 +91,7 @@ async fn the_flags_that_distributions_add_to_kubeadms_lead_and_stop_cleanly() {
     let mut k3s = format!(
         "--controllers=*,tokencleaner,-service,-route,-cloud-node-lifecycle --configure-cloud-routes=false \
          --profiling=false --cluster-cidr=10.42.0.0/16,2001:db8::/56 --vmodule= --tls-cert-file={} \
-         --tls-private-key-file={}",
+         --tls-private-key-file={} --cluster-signing-cert-file= --cluster-signing-key-file=",
         path(File::ServingCertificate),
         path(File::ServingKey),
     );
@@ -99,7 +101,7 @@ async fn the_flags_that_distributions_add_to_kubeadms_lead_and_stop_cleanly() {
     }
     let rke2 =
         format!("{k3s} --permit-port-sharing=true --terminated-pod-gc-threshold=1000 --profiling=false");
-    let k0s = "--node-cidr-mask-size=24 --node-cidr-mask-size-ipv4=24 --node-cidr-mask-size-ipv6=110 --v=1";
+    let k0s = "--node-cidr-mask-size=24 --v=1";
     let openshift =
         "--controllers=* --controllers=-ttl --controllers=-bootstrapsigner --controllers=-tokencleaner";
     for flags in ["", &k3s, &rke2, k0s, openshift] {

@@ -1,28 +1,39 @@
 # Written by `UPDATE_DOCS=1 cargo test --lib chart_data`, from the registry of controllers.
 bootstrap-signer-controller:
-  built: false
+  built: true
   byDefault: false
   alias: "bootstrapsigner"
+  account: "bootstrap-signer"
+  watches: ["configmaps","secrets"]
 certificatesigningrequest-approving-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "csrapproving"
+  account: "certificate-controller"
+  watches: ["certificatesigningrequests.certificates.k8s.io"]
 certificatesigningrequest-cleaner-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "csrcleaner"
+  account: "certificate-controller"
+  watches: ["certificatesigningrequests.certificates.k8s.io"]
 certificatesigningrequest-signing-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "csrsigning"
+  account: "certificate-controller"
+  watches: ["certificatesigningrequests.certificates.k8s.io"]
+  needs: ["clusterSigning"]
 cloud-node-lifecycle-controller:
   built: false
   byDefault: false
   alias: "cloud-node-lifecycle"
 clusterrole-aggregation-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "clusterrole-aggregation"
+  account: "clusterrole-aggregation-controller"
+  watches: ["clusterroles.rbac.authorization.k8s.io"]
 cronjob-controller:
   built: true
   byDefault: true
@@ -51,21 +62,29 @@ disruption-controller:
   account: "disruption-controller"
   watches: ["apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","deployments.apps","poddisruptionbudgets.policy","pods","replicasets.apps","replicationcontrollers","statefulsets.apps"]
 endpoints-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "endpoint"
+  account: "endpoint-controller"
+  watches: ["endpoints","pods","services"]
 endpointslice-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "endpointslice"
+  account: "endpointslice-controller"
+  watches: ["endpointslices.discovery.k8s.io","nodes","pods","services"]
 endpointslice-mirroring-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "endpointslicemirroring"
+  account: "endpointslicemirroring-controller"
+  watches: ["endpoints","endpointslices.discovery.k8s.io","services"]
 ephemeral-volume-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "ephemeral-volume"
+  account: "ephemeral-volume-controller"
+  watches: ["persistentvolumeclaims","pods"]
 garbage-collector-controller:
   built: true
   byDefault: true
@@ -88,9 +107,11 @@ kube-apiserver-serving-clustertrustbundle-publisher-controller:
   built: false
   byDefault: false
 legacy-serviceaccount-token-cleaner-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "legacy-service-account-token-cleaner"
+  account: "legacy-service-account-token-cleaner"
+  watches: ["pods","secrets","serviceaccounts"]
 namespace-controller:
   built: true
   byDefault: true
@@ -98,37 +119,51 @@ namespace-controller:
   account: "namespace-controller"
   watches: ["apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","namespaces"]
 node-ipam-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "nodeipam"
+  account: "node-controller"
+  watches: ["nodes"]
 node-lifecycle-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "nodelifecycle"
+  account: "node-controller"
+  watches: ["leases.coordination.k8s.io","nodes","pods"]
 node-route-controller:
   built: false
   byDefault: false
   alias: "route"
 persistentvolume-attach-detach-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "attachdetach"
+  account: "attachdetach-controller"
+  watches: ["csidrivers.storage.k8s.io","nodes","persistentvolumeclaims","persistentvolumes","pods","volumeattachments.storage.k8s.io"]
 persistentvolume-binder-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "persistentvolume-binder"
+  account: "persistent-volume-binder"
+  watches: ["persistentvolumeclaims","persistentvolumes","storageclasses.storage.k8s.io"]
 persistentvolume-expander-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "persistentvolume-expander"
+  account: "expand-controller"
+  watches: ["persistentvolumeclaims","persistentvolumes"]
 persistentvolume-protection-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "pv-protection"
+  account: "pv-protection-controller"
+  watches: ["persistentvolumes"]
 persistentvolumeclaim-protection-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "pvc-protection"
+  account: "pvc-protection-controller"
+  watches: ["persistentvolumeclaims","pods"]
 pod-garbage-collector-controller:
   built: true
   byDefault: true
@@ -151,13 +186,17 @@ replicationcontroller-controller:
   account: "replication-controller"
   watches: ["pods","replicationcontrollers"]
 resourceclaim-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "resource-claim-controller"
+  account: "resource-claim-controller"
+  watches: ["pods","resourceclaims.resource.k8s.io","resourceclaimtemplates.resource.k8s.io"]
 resourcequota-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "resourcequota"
+  account: "resourcequota-controller"
+  watches: ["*.*","apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","persistentvolumeclaims","pods","resourceclaims.resource.k8s.io","resourcequotas","services"]
 root-ca-certificate-publisher-controller:
   built: true
   byDefault: true
@@ -168,8 +207,10 @@ selinux-warning-controller:
   built: false
   byDefault: false
 service-cidr-controller:
-  built: false
+  built: true
   byDefault: true
+  account: "service-cidrs-controller"
+  watches: ["ipaddresses.networking.k8s.io","servicecidrs.networking.k8s.io"]
 service-lb-controller:
   built: false
   byDefault: false
@@ -200,12 +241,16 @@ storageversion-garbage-collector-controller:
   byDefault: false
   alias: "storage-version-gc"
 taint-eviction-controller:
-  built: false
+  built: true
   byDefault: true
+  account: "node-controller"
+  watches: ["nodes","pods"]
 token-cleaner-controller:
-  built: false
+  built: true
   byDefault: false
   alias: "tokencleaner"
+  account: "token-cleaner"
+  watches: ["secrets"]
 ttl-after-finished-controller:
   built: true
   byDefault: true
@@ -213,12 +258,18 @@ ttl-after-finished-controller:
   account: "ttl-after-finished-controller"
   watches: ["jobs.batch"]
 ttl-controller:
-  built: false
+  built: true
   byDefault: true
   alias: "ttl"
+  account: "ttl-controller"
+  watches: ["nodes"]
 validatingadmissionpolicy-status-controller:
-  built: false
+  built: true
   byDefault: true
+  account: "validatingadmissionpolicy-status-controller"
+  watches: ["validatingadmissionpolicies.admissionregistration.k8s.io"]
 volumeattributesclass-protection-controller:
-  built: false
+  built: true
   byDefault: true
+  account: "volumeattributesclass-protection-controller"
+  watches: ["persistentvolumeclaims","persistentvolumes","volumeattributesclasses.storage.k8s.io"]

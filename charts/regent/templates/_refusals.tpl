@@ -35,10 +35,8 @@
     "leader-elect-resource-name" "leaseName" "leader-elect-resource-namespace" "" "secure-port" ""
     "use-service-account-credentials" "" "bind-address" "" "root-ca-file" "keys" "service-account-private-key-file" "keys"
     "cluster-signing-cert-file" "keys" "cluster-signing-key-file" "keys" }}
-{{- $flags := list }}
 {{- range .Values.extraArgs }}
   {{- $flag := regexFind "^[^= ]*" . | replace "_" "-" | trimAll "-" }}
-  {{- $flags = append $flags $flag }}
   {{- if hasKey $ours $flag }}
     {{- fail (printf "extraArgs: the chart sets --%s itself; leave it out%s" $flag (get $ours $flag | empty | ternary "" (printf ", and use the value %s" (get $ours $flag)))) }}
   {{- end }}
@@ -59,8 +57,8 @@
   {{- if and $makers (not .Values.externalStandby) }}
     {{- fail (printf "externalStandby: these pods would run %s, so only they could re-create themselves; run a standby for the Lease %s outside the chart and set externalStandby=true, or leave those controllers out of a group" (join " and " $makers) (include "regent.lease" .)) }}
   {{- end }}
-  {{- if and $missing (not (has "allow-missing-controllers" $flags)) }}
-    {{- fail (printf "controllers: Regent lacks %s; leave them out, or add --allow-missing-controllers to extraArgs" (join ", " $missing)) }}
+  {{- if $missing }}
+    {{- fail (printf "controllers: Regent lacks %s; leave them out" (join ", " $missing)) }}
   {{- end }}
 {{- end }}
 {{- end }}

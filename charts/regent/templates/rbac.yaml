@@ -37,6 +37,10 @@ metadata:
   - {apiGroups: [{{ $parts._1 | default "" | quote }}], resources: [{{ quote $parts._0 }}], verbs: {{ toJson $needed }}}
   {{- end }}
   {{- end }}
+  {{- if and (not $leads) (hasKey $controllers "legacy-serviceaccount-token-cleaner-controller") }}
+  # Its role grants this read by name, which data/roles.yaml cannot say.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-apiserver-legacy-service-account-token-tracking], verbs: [get]}
+  {{- end }}
   {{- if hasKey $controllers "serviceaccount-token-controller" }}
   # The token controller has no account of its own.
   - {apiGroups: [""], resources: [secrets], verbs: [get{{ if $leads }}, update, delete{{ end }}]}

@@ -120,8 +120,7 @@ fn flags(plane: &ControlPlane, port: &Port) -> Result<Vec<String>, sandbox::Erro
         ("tls-cert-file", plane.path(File::ServingCertificate)),
         ("tls-private-key-file", plane.path(File::ServingKey)),
     ];
-    let fixed =
-        ["--bind-address=127.0.0.1", "--use-service-account-credentials", "--allow-missing-controllers"];
+    let fixed = ["--bind-address=127.0.0.1", "--use-service-account-credentials"];
     let paths = paths.iter().map(|(flag, path)| format!("--{flag}={}", path.display()));
     Ok(paths.chain(fixed.map(String::from)).chain([format!("--secure-port={}", port.number())]).collect())
 }

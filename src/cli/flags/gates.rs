@@ -6,19 +6,26 @@ use super::given::{boolean, invalid};
 use super::{Fix, Given};
 
 /// The gates that bear on what we implement: the value that we behave as, and the gate that sets its group.
-const FIXED: [(&str, bool, Option<&str>); 12] = [
+const FIXED: &[(&str, bool, Option<&str>)] = &[
     ("AllowParsingUserUIDFromCertAuth", true, Some("AllBeta")),
+    ("ClusterTrustBundle", false, Some("AllBeta")),
     ("CoordinatedLeaderElection", false, Some("AllBeta")),
     ("DeploymentReplicaSetTerminatingReplicas", false, Some("AllAlpha")),
+    ("DRADeviceTaints", false, Some("AllAlpha")),
+    ("DRAExtendedResource", false, Some("AllAlpha")),
     ("HPAConfigurableTolerance", false, Some("AllAlpha")),
     ("JobManagedBy", true, Some("AllBeta")),
     ("LogarithmicScaleDown", true, None),
     ("MaxUnavailableStatefulSet", false, Some("AllAlpha")),
     ("OrderedNamespaceDeletion", true, None),
+    ("PodCertificateRequest", false, Some("AllAlpha")),
     ("PodDeletionCost", true, Some("AllBeta")),
     ("PodLevelResources", true, Some("AllBeta")),
     ("PodObservedGenerationTracking", true, Some("AllBeta")),
+    ("PreferSameTrafficDistribution", true, Some("AllBeta")),
     ("RemoteRequestHeaderUID", true, Some("AllBeta")),
+    ("StorageVersionAPI", false, Some("AllAlpha")),
+    ("StorageVersionMigrator", false, Some("AllAlpha")),
 ];
 
 pub(super) fn check_gates(given: Given<'_>) -> Result<(), Fix> {
@@ -29,7 +36,7 @@ pub(super) fn check_gates(given: Given<'_>) -> Result<(), Fix> {
         let (name, value) = pair.ok_or_else(|| invalid(entry, "use NAME=true or NAME=false"))?;
         gates.insert(name.trim().to_owned(), boolean(value.trim())?);
     }
-    for (name, ours, group) in FIXED {
+    for &(name, ours, group) in FIXED {
         if gates.get(name).or_else(|| gates.get(group?)).is_some_and(|wanted| *wanted != ours) {
             return Err(format!("Regent cannot behave as with {name}={}; set {name}={ours}", !ours));
         }

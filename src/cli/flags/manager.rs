@@ -48,8 +48,6 @@ pub(super) const ELECTION: &[Flag] = &[
 pub(super) const CONTROLLERS: &[Flag] = &[
     honoured("controllers", List, "*", "which to run: NAME, -NAME, and * for those that are on by default",
         |c, v| v.list().map(|names| c.controllers = names)),
-    honoured("allow-missing-controllers", Bool, "false", "start even if Regent lacks a requested controller",
-        |c, v| v.bool().map(|on| c.allow_missing_controllers = on)),
     honoured("controller-shutdown-timeout", Duration, "10s", "how long a stop waits for running reconciles",
         |c, v| v.duration().map(|time| c.shutdown_timeout = time)),
     honoured("controller-start-interval", Duration, "0s", "the pause between one controller's start and the next",
@@ -119,17 +117,17 @@ pub(super) const LOGGING: &[Flag] = &[
 const UNBUFFERED: &str = "each line is written as soon as it can be";
 const ONE_STREAM: &str = "every line goes to standard error";
 
-fn workers(given: Given<'_>) -> Result<usize, Fix> {
+pub(super) fn workers(given: Given<'_>) -> Result<usize, Fix> {
     given.int(1..=i32::MAX as usize)
 }
 
-fn period(given: Given<'_>) -> Result<std::time::Duration, Fix> {
+pub(super) fn period(given: Given<'_>) -> Result<std::time::Duration, Fix> {
     Some(given.duration()?)
         .filter(|time| !time.is_zero())
         .ok_or_else(|| given.invalid("use a duration above zero"))
 }
 
-fn share(given: Given<'_>) -> Result<f64, Fix> {
+pub(super) fn share(given: Given<'_>) -> Result<f64, Fix> {
     Some(given.float()?)
         .filter(|share| *share >= 0.)
         .ok_or_else(|| given.invalid("use a number that is not negative"))

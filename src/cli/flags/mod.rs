@@ -2,6 +2,7 @@
 //!
 //! An honoured flag's row holds the code that applies it, so none can be listed and then forgotten.
 
+mod cluster;
 mod dormant;
 mod gates;
 mod given;
@@ -16,17 +17,21 @@ pub(super) use self::manager::is_object_name;
 pub(super) use self::parse::{Duties, Request, duties, help, parse};
 use super::config::Config;
 
-const SECTIONS: [(&str, &[Flag]); 10] = [
+const SECTIONS: [(&str, &[Flag]); 14] = [
     ("API server", manager::CONNECTION),
     ("Leader election", manager::ELECTION),
     ("Controllers", manager::CONTROLLERS),
+    ("Endpoints", cluster::ENDPOINTS),
+    ("Nodes", cluster::NODES),
+    ("Certificates and tokens", cluster::IDENTITY),
+    ("Quotas, policies and volumes", cluster::RESOURCES),
     ("Serving", serving::SERVING),
     ("Authentication", serving::AUTHENTICATION),
     ("Authorization", serving::AUTHORIZATION),
     ("Metrics", serving::METRICS),
     ("Logging", manager::LOGGING),
     ("Compatibility", dormant::COMPATIBILITY),
-    ("Other controllers", dormant::OTHER_CONTROLLERS),
+    ("Volume plug-ins", dormant::VOLUME_PLUGINS),
 ];
 
 #[derive(Debug, thiserror::Error)]

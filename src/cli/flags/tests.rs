@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::*;
 
 fn config(arguments: &[&str]) -> Result<Config, String> {
-    let arguments = ["--allow-missing-controllers"].iter().chain(arguments).map(Into::into).collect();
+    let arguments = arguments.iter().map(Into::into).collect();
     match parse(arguments).map_err(|error| error.to_string())? {
         Request::Run(config) => Ok(*config),
         Request::Help | Request::Version => Err("not a run".into()),
@@ -52,7 +52,9 @@ fn durations_are_read_as_go_reads_them() {
 fn a_group_gate_is_refused_unless_our_gates_are_pinned() {
     assert!(config(&["--feature-gates=AllAlpha=true"]).is_err());
     let pinned = "--feature-gates=kube:DeploymentReplicaSetTerminatingReplicas=false,\
-                  HPAConfigurableTolerance=false,MaxUnavailableStatefulSet=false";
+                  HPAConfigurableTolerance=false,MaxUnavailableStatefulSet=false,DRADeviceTaints=false,\
+                  DRAExtendedResource=false,PodCertificateRequest=false,StorageVersionAPI=false,\
+                  StorageVersionMigrator=false";
     assert!(config(&["--feature-gates=AllAlpha=true,", pinned]).is_ok());
 }
 
@@ -72,8 +74,8 @@ const DOCS_INTRODUCTION: &str = "# Flags
 
 `regent` takes the flags of kube-controller-manager 1.34 in the same spellings: `--flag`, `--flag=false`,
 `--flag value`, underscores for hyphens, and durations such as `1h30m`. The last value of a repeated flag wins, and
-lists add up. `--allow-missing-controllers`, `--controller-shutdown-timeout`, `--fencing`, `--shadow` and
-`--shadow-patience` are Regent's own. Bad input ends with exit code 2 and one line that names the flag.
+lists add up. `--controller-shutdown-timeout`, `--fencing`, `--shadow` and `--shadow-patience` are
+Regent's own. Bad input ends with exit code 2 and one line that names the flag.
 
 | treatment | meaning |
 |---|---|

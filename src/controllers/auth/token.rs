@@ -27,12 +27,10 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         );
         return Ok(());
     };
-    let source =
-        Source::from(Resource::of::<Secret>()).with_field("type", "kubernetes.io/service-account-token");
     let controller = Controller {
         signer: Reloaded::load(vec![key_file], |files| Signer::new(&files[0]))
             .map_err(SetupError::SigningKey)?,
-        secrets: setup.manager.caches().declare(source),
+        secrets: secrets(setup),
         accounts: setup.cache::<ServiceAccount, _>(),
         root_ca: setup.root_ca()?,
     };
@@ -46,10 +44,16 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
     Ok(())
 }
 
+pub(super) fn secrets(setup: &Setup<'_>) -> Arc<Cache<TokenSecret>> {
+    setup.manager.caches().declare(
+        Source::from(Resource::of::<Secret>()).with_field("type", "kubernetes.io/service-account-token"),
+    )
+}
+
 /// A token Secret, without its token.
-struct TokenSecret {
-    meta: Meta,
-    account: Account,
+pub(super) struct TokenSecret {
+    pub(super) meta: Meta,
+    pub(super) account: Account,
     has_token: bool,
     has_namespace: bool,
     /// In base64.
@@ -58,12 +62,12 @@ struct TokenSecret {
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-struct Account {
+pub(super) struct Account {
     #[serde(rename = "kubernetes.io/service-account.name")]
-    name: Text,
+    pub(super) name: Text,
     /// Empty until the Secret is first filled in.
     #[serde(rename = "kubernetes.io/service-account.uid")]
-    uid: Text,
+    pub(super) uid: Text,
 }
 
 impl Account {

@@ -74,7 +74,7 @@ impl Yardstick<'_> {
         match self {
             Self::Average(target) => Ok((Load { pods: 1, ..Load::default() }, target.0)),
             Self::Percent(target, OfResource { name, container, .. }) => {
-                let requested = pod.requests.of(name, container.as_deref());
+                let requested = pod.shape.request(name, container.as_deref());
                 let Millis(requested) =
                     requested.ok_or_else(|| Unusable::NoRequest(pod.meta.key.name.clone()))?;
                 Ok((Load { pods: 1, used: 0, requested }, requested * i128::from(target.max(100)) / 100))

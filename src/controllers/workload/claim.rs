@@ -1,13 +1,123 @@
 //! A PersistentVolumeClaim.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::pod::{Mount, Pod};
+use super::quantity::Sum;
+use super::selector::Selector;
+use crate::cache::{Meta, Term, Text};
 use crate::controllers::object::{Indexed, Object};
 
-pub(in crate::controllers) type Claim = Object<Spec, IgnoredAny>;
+/// From before a class had a field. It wins over that.
+pub(in crate::controllers) const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+
+pub(in crate::controllers) type Claim = Object<Spec, Status, BTreeMap<String, String>>;
 
 #[derive(Debug, Default, Deserialize)]
-pub(in crate::controllers) struct Spec {}
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers) struct Spec {
+    pub(in crate::controllers) access_modes: Vec<Text>,
+    pub(in crate::controllers) storage_class_name: Option<Text>,
+    pub(in crate::controllers) volume_attributes_class_name: Text,
+    pub(in crate::controllers) volume_mode: VolumeMode,
+    pub(in crate::controllers) volume_name: Text,
+    pub(in crate::controllers) selector: Option<Selector>,
+    resources: Resources,
+}
 
-impl Indexed for Spec {}
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(in crate::controllers) enum VolumeMode {
+    #[default]
+    Filesystem,
+    Block,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: Size,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(in crate::controllers) struct Size {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storage: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers) struct Status {
+    pub(in crate::controllers) phase: Phase,
+    pub(in crate::controllers) access_modes: Vec<Text>,
+    pub(in crate::controllers) capacity: Size,
+    pub(in crate::controllers) current_volume_attributes_class_name: Option<Text>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(in crate::controllers) enum Phase {
+    Bound,
+    Lost,
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+impl Indexed for Spec {
+    fn terms<'a>(&'a self, _: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
+        // Under the empty name while it has no volume.
+        emit(Term::Referring { namespace: "", name: &self.volume_name });
+    }
+}
+
+impl Size {
+    pub(in crate::controllers) fn bytes(&self) -> Sum {
+        self.storage.as_deref().and_then(Sum::parse).unwrap_or_default()
+    }
+}
+
+impl Claim {
+    pub(in crate::controllers) fn class(&self) -> &str {
+        self.annotations
+            .get(CLASS_ANNOTATION)
+            .map(|it| &**it)
+            .or(self.spec.storage_class_name.as_deref())
+            .unwrap_or_default()
+    }
+
+    pub(in crate::controllers) fn requested(&self) -> Sum {
+        self.spec.resources.requests.bytes()
+    }
+
+    fn reported(&self, field: &str, part: &str) -> Option<&str> {
+        self.status.other.get(field)?[part].as_str()
+    }
+
+    pub(in crate::controllers) fn allocated(&self) -> Sum {
+        self.reported("allocatedResources", "storage").and_then(Sum::parse).unwrap_or_default()
+    }
+
+    /// The VolumeAttributesClasses that it has, asks for, or is changing to.
+    pub(in crate::controllers) fn attribute_classes(&self) -> Vec<&str> {
+        let target = self.reported("modifyVolumeStatus", "targetVolumeAttributesClassName");
+        let all = [
+            Some(&*self.spec.volume_attributes_class_name),
+            self.status.current_volume_attributes_class_name.as_deref(),
+            target,
+        ];
+        all.into_iter().flatten().filter(|name| !name.is_empty()).collect()
+    }
+
+    /// The claim of an ephemeral volume has a predictable name, so anyone's may have taken it.
+    pub(in crate::controllers) fn is_mounted_by(&self, pod: &Pod) -> bool {
+        let is_own = || self.meta.controller().is_some_and(|owner| owner.uid == pod.meta.uid);
+        pod.rare()
+            .mounts
+            .iter()
+            .any(|Mount { claim, template }| *claim == self.meta.key.name && (template.is_none() || is_own()))
+    }
+}

@@ -6,6 +6,7 @@ pub(super) mod claim;
 pub(super) mod node;
 pub(super) mod ownership;
 pub(super) mod pod;
+pub(super) mod pod_status;
 pub(super) mod pod_writes;
 pub(super) mod quantity;
 pub(super) mod selector;

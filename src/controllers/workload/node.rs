@@ -1,23 +1,51 @@
 //! A node, as much of it as controllers read.
 
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Meta, Shared, Text, View, WireMeta, interned};
+use super::pod::PodCondition;
+use super::quantity::Millis;
+use crate::cache::{Cache, Key, Meta, Shared, Term, Text, View, WireMeta, interned};
 use crate::controllers::condition::Truth;
 
 #[derive(Debug)]
 pub(crate) struct Node {
     pub(crate) meta: Meta,
     pub(crate) taints: Shared<[Taint]>,
-    pub(crate) is_ready: bool,
+    conditions: Shared<[PodCondition]>,
+    /// Those of its `Ready` condition, by its own clock.
+    pub(crate) heartbeat: Option<Timestamp>,
+    pub(crate) ready_changed: Option<Timestamp>,
+    pub(crate) is_unschedulable: bool,
+    pub(crate) has_pod_ranges: bool,
+    pub(crate) pod_ranges: Vec<IpNet>,
+    /// Allocatable.
+    pub(crate) cpu: Millis,
+    pub(crate) cache_ttl: Option<u32>,
+    /// Whether its kubelet leaves attaching volumes to us.
+    pub(crate) delegates_attachment: bool,
+    pub(crate) volumes_in_use: Vec<Text>,
+    pub(crate) volumes_attached: Vec<AttachedVolume>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AttachedVolume {
+    pub(crate) name: Text,
+    pub(crate) device_path: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Taint {
     pub(crate) key: Text,
     pub(crate) value: Text,
     pub(crate) effect: Option<TaintEffect>,
+    pub(crate) time_added: Option<Time>,
 }
 
 interned!([Taint]);
@@ -26,19 +54,18 @@ interned!([Taint]);
 pub(crate) enum TaintEffect {
     NoSchedule,
     NoExecute,
-    /// `PreferNoSchedule`, which concerns only the scheduler.
-    #[serde(other)]
-    Other,
+    PreferNoSchedule,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Toleration {
     /// Empty for every key.
     key: Text,
     operator: Text,
     value: Text,
     effect: Option<TaintEffect>,
+    pub(crate) toleration_seconds: Option<i64>,
 }
 
 impl Toleration {
@@ -49,41 +76,110 @@ impl Toleration {
     }
 }
 
+pub(crate) fn named(nodes: &Cache<Node>, name: &Text) -> Option<Arc<Node>> {
+    nodes.get(&Key::new(Text::default(), name.clone()))
+}
+
+impl Node {
+    pub(crate) fn condition(&self, kind: &str) -> Option<Truth> {
+        self.conditions.iter().find(|it| *it.kind == *kind).map(|it| it.status)
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.condition("Ready") == Some(Truth::True)
+    }
+
+    /// An administrator has vouched that it is powered off.
+    pub(crate) fn is_out_of_service(&self) -> bool {
+        self.taints.iter().any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
+    }
+
+    pub(crate) fn zone(&self) -> Option<&str> {
+        self.meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Wire {
-    metadata: WireMeta,
+    metadata: WireMeta<Annotations>,
     spec: Spec,
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "node.alpha.kubernetes.io/ttl")]
+    ttl: Option<String>,
+    #[serde(rename = "volumes.kubernetes.io/controller-managed-attach-detach")]
+    attachment: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
     taints: Shared<[Taint]>,
+    unschedulable: bool,
+    #[serde(rename = "podCIDRs")]
+    ranges: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     conditions: Vec<Condition>,
+    allocatable: Allocatable,
+    volumes_in_use: Vec<Text>,
+    volumes_attached: Vec<AttachedVolume>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+struct Allocatable {
+    cpu: String,
+}
+
+/// Its times are the node's to write, and are read leniently: a node left out of the cache would be taken for gone.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: String,
-    status: Truth,
+    status: String,
+    #[serde(skip_serializing)]
+    last_heartbeat_time: Option<String>,
+    #[serde(skip_serializing)]
+    last_transition_time: Option<String>,
 }
 
 impl View for Node {
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
         let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
-        let is_ready = status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == Truth::True);
-        Ok(Self { meta: metadata.split().0, taints: spec.taints, is_ready })
+        let ((meta, annotations), ready) =
+            (metadata.split(), status.conditions.iter().find(|it| it.r#type == "Ready"));
+        Ok(Self {
+            meta,
+            taints: spec.taints,
+            conditions: Shared::of(&status.conditions)?,
+            heartbeat: ready.and_then(|it| it.last_heartbeat_time.as_ref()?.parse().ok()),
+            ready_changed: ready.and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
+            is_unschedulable: spec.unschedulable,
+            has_pod_ranges: !spec.ranges.is_empty(),
+            pod_ranges: spec.ranges.iter().filter_map(|it| it.parse().ok()).collect(),
+            cpu: Millis::parse(&status.allocatable.cpu).unwrap_or_default(),
+            cache_ttl: annotations.ttl.and_then(|it| it.parse().ok()),
+            delegates_attachment: annotations.attachment.is_some(),
+            volumes_in_use: status.volumes_in_use,
+            volumes_attached: status.volumes_attached,
+        })
     }
 
     fn meta(&self) -> &Meta {
         &self.meta
+    }
+
+    fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
+        self.volumes_attached
+            .iter()
+            .for_each(|volume| emit(Term::Referring { namespace: "", name: &volume.name }));
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn orphan_terms<'a>(meta: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
     }
 }
 
-pub(super) fn labels_and_none(meta: &Meta) -> impl Iterator<Item = Option<(&str, &str)>> {
+fn labels_and_none(meta: &Meta) -> impl Iterator<Item = Option<(&str, &str)>> {
     meta.labels.iter().map(Some).chain([None])
 }
 

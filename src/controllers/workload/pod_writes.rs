@@ -175,3 +175,15 @@ pub(super) fn generate_name(prefix: &str) -> String {
     let suffix = std::iter::repeat_with(|| char::from(NAME_ALPHABET[fastrand::usize(..NAME_ALPHABET.len())]));
     prefix.chars().take(LONGEST_PREFIX).chain(suffix.take(SUFFIX)).collect()
 }
+
+/// Like a generated name, but always the same for one `seed`.
+pub(crate) fn derived_name(prefix: &str, seed: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, seed.as_bytes());
+    let suffix = digest
+        .as_ref()
+        .iter()
+        .map(|byte| char::from(NAME_ALPHABET[usize::from(*byte) % NAME_ALPHABET.len()]));
+    // Many seeds may share a prefix that was cut, and there is no second try after a collision.
+    let more = if prefix.len() > LONGEST_PREFIX { 10 } else { 0 };
+    prefix.chars().take(LONGEST_PREFIX - more).chain(suffix.take(SUFFIX + more)).collect()
+}

@@ -76,3 +76,57 @@ pub(super) fn nanos(text: &str) -> Option<i128> {
         i128::try_from(if tens < 0 { value.div_ceil(scale) } else { value.checked_mul(scale)? }).ok()?;
     Some(if text.starts_with('-') { -value } else { value })
 }
+
+/// An amount that keeps the kind of unit of its first part, as a user would expect of `1Gi` and `1Gi`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sum {
+    pub(crate) millis: Millis,
+    pub(crate) is_binary: bool,
+}
+
+impl Sum {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Some(Self { millis: Millis::parse(text)?, is_binary: text.ends_with('i') })
+    }
+
+    pub(crate) fn count(things: usize) -> Self {
+        Self { millis: Millis(things as i128 * 1000), is_binary: false }
+    }
+
+    pub(crate) fn max(self, other: Self) -> Self {
+        if other.millis.0 > self.millis.0 { other } else { self }
+    }
+}
+
+impl PartialEq for Sum {
+    fn eq(&self, other: &Self) -> bool {
+        self.millis == other.millis
+    }
+}
+
+impl std::ops::Add for Sum {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let is_binary = if self.millis.0 == 0 { other.is_binary } else { self.is_binary };
+        Self { millis: Millis(self.millis.0 + other.millis.0), is_binary }
+    }
+}
+
+impl std::iter::Sum for Sum {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), std::ops::Add::add)
+    }
+}
+
+impl Serialize for Sum {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if self.is_binary { self.millis.in_binary_units().serialize(to) } else { self.millis.serialize(to) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Sum {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self::parse(&String::deserialize(from)?).unwrap_or_default())
+    }
+}

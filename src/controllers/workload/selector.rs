@@ -109,7 +109,11 @@ impl Selector {
                 Operator::DoesNotExist => value.is_none(),
             }
         };
-        *self != Self::default() && labels.includes(&self.labels) && self.expressions.iter().all(holds)
+        !self.is_empty() && labels.includes(&self.labels) && self.expressions.iter().all(holds)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 
     /// A label that every match has, by which matches can be looked up.

@@ -5,14 +5,17 @@
 mod catalog;
 mod interrupted;
 mod shadow;
+mod sweeps;
 
 use serde_json::{Value, json};
 
+use crate::differential::cluster_manifests::approval;
 use crate::differential::{Side, World, differences};
 use crate::harness::{Cluster, Launch, Replica, ensure, eventually, regents_controllers, unique};
 
 /// A state at rest, and a change to it that the controller must act on.
 pub struct Case {
+    /// Or several, with spaces between them.
     pub controller: &'static str,
     /// `apiVersion` and kind of what is compared, beyond what the steps create.
     pub kinds: &'static [(&'static str, &'static str)],
@@ -34,6 +37,9 @@ pub enum Step {
     Status(&'static str, Value),
     /// In the background, without waiting.
     Delete(&'static str),
+    Approve(&'static str),
+    /// All volumes, as their driver would.
+    Attach,
     Until(fn(&World) -> bool),
 }
 
@@ -48,9 +54,14 @@ fn cases() -> Vec<Case> {
 #[test]
 fn every_controller_has_a_case() {
     let cases = catalog::all();
-    for controller in regents_controllers() {
-        let is_covered = cases.iter().any(|case| case.controller == controller && !case.would.is_empty());
-        assert!(is_covered, "{controller} has no case");
+    // The expander writes nothing but events.
+    for controller in
+        regents_controllers().into_iter().filter(|name| *name != "persistentvolume-expander-controller")
+    {
+        let is_covered = cases
+            .iter()
+            .any(|case| case.controller.split(' ').any(|it| it == controller) && !case.would.is_empty());
+        assert!(is_covered || sweeps::CONTROLLERS.contains(&controller), "{controller} has no case");
     }
 }
 
@@ -62,7 +73,7 @@ struct Plot<'a> {
 
 impl<'a> Plot<'a> {
     async fn set_up(cluster: &'a Cluster, case: &'a Case) -> Self {
-        let namespace = unique(case.controller.trim_end_matches("-controller")) + "x";
+        let namespace = unique(case.controller.split("-controller").next().unwrap()) + "x";
         let kinds =
             [&[("v1", "Namespace"), ("v1", "ServiceAccount"), ("v1", "ConfigMap")], case.kinds].concat();
         let mut plot = Self { case, side: Side::new(cluster, &namespace, &kinds) };
@@ -83,6 +94,8 @@ impl<'a> Plot<'a> {
                 Step::Patch(key, patch) => self.side.patch(key, "", patch).await,
                 Step::Status(key, status) => self.side.patch(key, "status", &json!({"status": status})).await,
                 Step::Delete(key) => self.side.delete(key).await,
+                Step::Approve(key) => self.side.patch(key, "approval", &approval("Approved")).await,
+                Step::Attach => self.side.attach().await,
                 Step::Until(reached) => drop(self.reaches(*reached).await),
             }
         }
@@ -113,10 +126,15 @@ const FLAGS: &[&str] = &[
     "--kube-api-burst=1000",
     "--leader-elect=false",
     "--horizontal-pod-autoscaler-sync-period=1s",
+    "--node-monitor-period=1s",
+    "--node-eviction-rate=1000",
+    // The cases' nodes have no heartbeat.
+    "--node-monitor-grace-period=24h",
+    "--node-startup-grace-period=24h",
 ];
 
 async fn manager(launch: Launch<'_>) -> Replica {
-    launch.regents_controllers().flags(FLAGS.iter().copied()).start().await
+    launch.flags(FLAGS.iter().copied()).start().await
 }
 
 async fn cluster() -> Cluster {

@@ -30,8 +30,9 @@ fn is_expected(finding: &Finding, namespace: &str, expected: &str) -> bool {
 async fn reports_nothing_where_stock_has_settled_and_exactly_the_drift_once_stock_is_stopped() {
     let (cluster, cases) = (cluster().await, cases());
     let stock = manager(cluster.stock()).await;
-    // It watches stock do all the setting up, so any noise from that would be in its count.
-    let patient = Shadow::start(&cluster, "1h", FLAGS).await;
+    // It watches stock do all the setting up, so any noise from that would be in its count. Where stock's write
+    // wakes nothing, it looks again only when its patience has run out.
+    let patient = Shadow::start(&cluster, "45s", FLAGS).await;
     let mut plots = join_all(cases.iter().map(|case| Plot::set_up(&cluster, case))).await;
     eventually("stock has made every write that the shadow would", async || {
         let summary = patient.summary().await?;
@@ -55,7 +56,10 @@ async fn reports_nothing_where_stock_has_settled_and_exactly_the_drift_once_stoc
                 "{}: {found:#?}",
                 side.namespace
             );
-            ensure!(found.iter().any(|finding| finding.controller == case.controller), "{found:#?}");
+            ensure!(
+                case.controller.split(' ').all(|name| found.iter().any(|it| it.controller == name)),
+                "{found:#?}"
+            );
         }
         ensure!(summary.pending == 0, "{summary:?}");
         Ok(summary)

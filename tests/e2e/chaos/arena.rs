@@ -10,6 +10,8 @@ use crate::harness::{Cluster, LeaseRecord, PATIENCE, Proxy, Replica, read_audit}
 
 const TIMING: [Duration; 3] =
     [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
+/// Those that the workload needs. With all, one start costs the others their short Lease, and they start again too.
+const CONTROLLERS: &str = "--controllers=deployment,replicaset,garbagecollector,serviceaccount";
 /// Short, so that late requests arrive within milliseconds of a new term.
 const POLL: Duration = Duration::from_millis(5);
 /// A dead member's proxy may still have requests to deliver.
@@ -81,7 +83,7 @@ impl<'a> Arena<'a> {
             Build::Unfenced => self.cluster.regent().flag("--fencing=off"),
             Build::Stock => self.cluster.stock(),
         };
-        let replica = launch.regents_controllers().timing(TIMING).via(&proxy).start().await;
+        let replica = launch.flag(CONTROLLERS).timing(TIMING).via(&proxy).start().await;
         Rc::new(Member { build, replica, proxy, server })
     }
 

@@ -18,9 +18,12 @@ const OLD_NAMES: &str = "attachdetach,bootstrapsigner,cloud-node-lifecycle,clust
     resource-claim-controller,resourcequota,root-ca-cert-publisher,route,service,serviceaccount,\
     serviceaccount-token,statefulset,storage-version-gc,tokencleaner,ttl,ttl-after-finished";
 
-/// The controllers that a replica says it has, or lacks.
+/// Stock starts these only with a cloud provider or a feature gate.
+const REFUSED: [&str; 4] = ["cloud-node-lifecycle", "route", "service", "storage-version-gc"];
+
+/// The controllers that a replica says it has.
 async fn selected(replica: &Replica) -> BTreeSet<String> {
-    let lines = replica.logged("starting Regent").await + " " + &replica.logged("nobody runs").await;
+    let lines = replica.logged("starting Regent").await;
     lines.split([' ', ',', '"']).filter(|word| word.ends_with("-controller")).map(String::from).collect()
 }
 
@@ -31,7 +34,10 @@ async fn old_names_mean_what_they_mean_to_stock() {
     // While it leads, the other two touch nothing.
     let leader = seat.regent(GLACIAL).start().await;
     leader.leads().await;
-    let flag = format!("--controllers={OLD_NAMES}");
+    let flag = OLD_NAMES
+        .split(',')
+        .map(|name| if REFUSED.contains(&name) { format!("-{name}") } else { name.into() });
+    let flag = format!("--controllers={}", Vec::from_iter(flag).join(","));
     let stock = seat.worker(cluster.stock(), GLACIAL).flag(&flag).start().await;
     let regent = seat.worker(cluster.regent(), GLACIAL).flag(&flag).start().await;
 
@@ -39,7 +45,9 @@ async fn old_names_mean_what_they_mean_to_stock() {
     let config = stock.get("/configz", Auth::Certificate(User::admin())).await.unwrap().body;
     let config: Value = serde_json::from_str(&config).unwrap();
     let names = config["kubecontrollermanager.config.k8s.io"]["Generic"]["Controllers"].clone();
-    assert_eq!(selected(&regent).await, serde_json::from_value(names).unwrap());
+    let mut names: BTreeSet<String> = serde_json::from_value(names).unwrap();
+    names.retain(|name| !name.starts_with('-'));
+    assert_eq!(selected(&regent).await, names);
 }
 
 #[tokio::test]

@@ -31,6 +31,12 @@ pub fn object(kind: &str, name: &str) -> Value {
         "CronJob" | "Job" => "batch/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         "PodDisruptionBudget" => "policy/v1",
+        "CertificateSigningRequest" => "certificates.k8s.io/v1",
+        "ClusterRole" => "rbac.authorization.k8s.io/v1",
+        "IPAddress" | "ServiceCIDR" => "networking.k8s.io/v1",
+        "ResourceClaim" | "ResourceClaimTemplate" => "resource.k8s.io/v1",
+        "StorageClass" | "VolumeAttributesClass" => "storage.k8s.io/v1",
+        "ValidatingAdmissionPolicy" => "admissionregistration.k8s.io/v1",
         "Widget" => WIDGET_API,
         _ => "v1",
     };
@@ -84,7 +90,7 @@ pub fn stateful(replicas: u32) -> Value {
 /// With the claim template `data`, which takes the place of a volume of that name.
 pub fn with_claim(set: Value) -> Value {
     let size = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let claim = json!({"metadata": {"name": "data", "labels": {"kind": "disk"}}, "spec": size});
+    let claim = json!({"metadata": {"name": "data", "labels": {"kind": "disk"}, "finalizers": ["example.com/hold"]}, "spec": size});
     let volumes = json!({"volumes": [{"name": "scratch", "emptyDir": {}}, {"name": "data", "emptyDir": {}}]});
     set.with(spec(json!({"volumeClaimTemplates": [claim]}))).with(pod_spec(volumes))
 }
@@ -97,14 +103,15 @@ pub fn daemon() -> Value {
         .with(pod_spec(json!({"nodeSelector": {"scenario": "{ns}"}})))
 }
 
-/// Admission gives it the taint `not-ready`.
+/// Admission gives it the taint `not-ready`. Its role keeps it out of other scenarios' topology hints.
 pub fn guest_node(name: &str) -> Value {
     object("Node", &format!("{}{{ns}}-{name}", Nodes::GUEST_PREFIX))
+        .with(metadata(json!({"labels": {"node-role.kubernetes.io/control-plane": ""}})))
 }
 
 /// An overlay for a node.
 pub fn out_of_service() -> Value {
-    spec(json!({"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}))
+    spec(json!({"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoSchedule"}]}))
 }
 
 pub fn budget(overlay: Value) -> Value {

@@ -8,6 +8,7 @@
 //!
 //! With `REGENT_DIFFERENTIAL=stock` both sides run stock, which shows whether a scenario is deterministic.
 
+pub mod cluster_manifests;
 mod diff;
 pub mod manifests;
 mod normalize;
@@ -19,6 +20,6 @@ mod side;
 mod world;
 
 pub use diff::differences;
-use scenario::Scenario;
+pub use scenario::Scenario;
 pub use side::Side;
 pub use world::World;

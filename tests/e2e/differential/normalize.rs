@@ -7,10 +7,13 @@
 //! | a UID, wherever it is quoted | `<uid of Kind/name>` |
 //! | a generated suffix | `*` |
 //! | a template hash | `<image:digest>` of the template that it stands for |
-//! | the message of an autoscaler's condition, or of a budget's failure | nothing, since we word them ourselves |
+//! | a Service's addresses and node ports; a requester's credential | nothing, since the server draws them |
+//! | the time that a change of endpoints took effect, a slice's generation | nothing, since they follow how writes were batched |
+//! | a certificate | all that it says but its serial number and when it begins |
+//! | the message of an autoscaler's condition, or of a failure | nothing, since we word them ourselves |
 //! | a legacy token | its header and claims; the signature is random, so a scenario tries the token instead |
 //!
-//! Conditions are a map in the form of a list, so they are sorted by type.
+//! Conditions are a map in the form of a list, so they are sorted by type. Taints and endpoints are sets, and are sorted too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,6 +25,8 @@ use super::side::text;
 
 const HASH_LABEL: &str = "pod-template-hash";
 const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
+const OUR_WORDS: [&str; 3] = ["SyncFailed", "SignerValidationFailure", "Terminating"];
+const SETS: [&str; 6] = ["taints", "subsets", "addresses", "notReadyAddresses", "endpoints", "ports"];
 const SUFFIX_LENGTH: usize = 5;
 /// The API server's admission generates this volume's name.
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
@@ -87,13 +92,48 @@ impl Normalizer {
         let is_autoscaler = object["kind"] == "HorizontalPodAutoscaler";
         if let Some(conditions) = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut) {
             conditions.sort_by_key(|condition| condition["type"].to_string());
-            for condition in conditions.iter_mut().filter(|it| is_autoscaler || it["reason"] == "SyncFailed")
+            for condition in
+                conditions.iter_mut().filter(|it| is_autoscaler || OUR_WORDS.contains(&text(&it["reason"])))
             {
                 condition["message"].take();
             }
         }
+        self.erase_chance(&mut object);
         self.walk(&mut object);
         object
+    }
+
+    fn erase_chance(&self, object: &mut Value) {
+        let pointers: &[_] = match text(&object["kind"]) {
+            "Service" => &["/spec/clusterIP", "/spec/clusterIPs", "/spec/ports/0/nodePort"],
+            "CertificateSigningRequest" => &["/spec/extra"],
+            "EndpointSlice" => &["/metadata/generation"],
+            // It is a digest of the node's name, which holds the Namespace's.
+            "VolumeAttachment" if self.namespace.is_some() => &["/metadata/name", "/metadata/uid"],
+            _ => &[],
+        };
+        for pointer in pointers {
+            object.pointer_mut(pointer).into_iter().for_each(|value| *value = "<erased>".into());
+        }
+        // Which range a node gets depends on the other scenarios' nodes. Its size does not.
+        for pointer in ["/spec/podCIDR", "/spec/podCIDRs/0", "/spec/podCIDRs/1"] {
+            if let Some(range) = object.pointer_mut(pointer) {
+                *range = format!("<range>/{}", text(range).rsplit('/').next().unwrap()).into();
+            }
+        }
+        // Stock drops it when it reuses a mirrored slice.
+        if object["kind"] == "EndpointSlice" {
+            object["metadata"]["generateName"].take();
+        }
+        if let Some(annotations) = object["metadata"]["annotations"].as_object_mut() {
+            annotations.remove("endpoints.kubernetes.io/last-change-trigger-time");
+        }
+        if object["metadata"]["annotations"] == json!({}) {
+            object["metadata"]["annotations"].take();
+        }
+        if let Some(certificate) = object.pointer_mut("/status/certificate") {
+            *certificate = describe_certificate(text(certificate));
+        }
     }
 
     fn walk(&self, value: &mut Value) {
@@ -103,6 +143,13 @@ impl Normalizer {
             Value::Object(fields) => {
                 fields.remove("resourceVersion");
                 fields.values_mut().for_each(|field| self.walk(field));
+                let sets = fields
+                    .iter_mut()
+                    .filter(|(name, _)| SETS.contains(&name.as_str()))
+                    .filter_map(|(_, set)| set.as_array_mut());
+                sets.for_each(|set| {
+                    set.sort_by_cached_key(|item| (item["key"].to_string(), item.to_string()))
+                });
             }
             _ => {}
         }
@@ -146,6 +193,17 @@ fn erase_suffixes(text: &str, prefix: &str) -> String {
         erased.extend(if generated { ["*", &part[word..]] } else { ["", part] });
     }
     erased
+}
+
+fn describe_certificate(data: &str) -> Value {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(&BASE64_STANDARD.decode(data).unwrap()).unwrap();
+    let it = pem.parse_x509().unwrap();
+    let extensions = it.extensions().iter().map(|it| format!("{} {} {:02x?}", it.oid, it.critical, it.value));
+    json!({
+        "subject": format!("{:02x?}", it.subject().as_raw()), "issuer": it.issuer().to_string(), "key": format!("{:02x?}", it.public_key().raw),
+        "seconds": it.validity().not_after.timestamp() - it.validity().not_before.timestamp(),
+        "algorithm": it.signature_algorithm.algorithm.to_string(), "extensions": Value::from_iter(extensions),
+    })
 }
 
 fn decode_token(data: &str) -> Option<Value> {

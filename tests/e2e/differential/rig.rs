@@ -1,4 +1,4 @@
-//! The two control planes that all scenarios share.
+//! The two control planes that scenarios share.
 
 use regent::sandbox::ControlPlane;
 use tokio::sync::OnceCell;
@@ -31,13 +31,30 @@ pub struct Station {
 impl Rig {
     pub async fn shared() -> &'static Self {
         static RIG: OnceCell<Rig> = OnceCell::const_new();
-        RIG.get_or_init(|| Box::pin(Self::start())).await
+        let controllers = "--controllers=-nodeipam,-nodelifecycle,-taint-eviction-controller,*";
+        RIG.get_or_init(|| Box::pin(Self::start("10.96.0.0/12", vec![controllers]))).await
     }
 
-    async fn start() -> Self {
-        let first = prepare(Cluster::dedicated().await).await;
+    /// It has both address families, and the controllers that judge nodes.
+    pub async fn secluded() -> &'static Self {
+        static RIG: OnceCell<Rig> = OnceCell::const_new();
+        // The simulated node reports every 10 s.
+        let flags = [
+            "--cluster-cidr=10.244.0.0/16,fd01::/56",
+            "--node-monitor-period=1s",
+            "--node-monitor-grace-period=30s",
+            "--pvclaimbinder-sync-period=2s",
+        ];
+        RIG.get_or_init(|| Box::pin(Self::start("10.96.0.0/12,fd96::/112", flags.into()))).await
+    }
+
+    async fn start(services: &str, own_flags: Vec<&str>) -> Self {
+        let flags = &[FLAGS, &own_flags].concat();
+        let plane =
+            || ControlPlane::builder().api_server_flag(format!("--service-cluster-ip-range={services}"));
+        let first = prepare(Cluster::start(plane()).await).await;
         // With the same keys, published CA bundles and token headers are equal as they stand.
-        let second = prepare(Cluster::start(ControlPlane::builder().keys_of(&first)).await).await;
+        let second = prepare(Cluster::start(plane().keys_of(&first)).await).await;
         let proxy = second.proxy();
         let candidate = match std::env::var("REGENT_DIFFERENTIAL").as_deref() {
             Err(_) | Ok("" | "regent") => second.regent(),
@@ -45,9 +62,9 @@ impl Rig {
             Ok(_) => panic!("REGENT_DIFFERENTIAL must be `regent` or `stock`"),
         };
         let (stock, candidate, shadow) = tokio::join!(
-            run(first.stock()),
-            run(candidate.via(&proxy)),
-            Shadow::start(&first, "200ms", FLAGS)
+            run(first.stock(), flags),
+            run(candidate.via(&proxy), flags),
+            Shadow::start(&first, "200ms", flags)
         );
         Self {
             shadow,
@@ -70,8 +87,8 @@ async fn prepare(cluster: Cluster) -> Cluster {
     cluster.with_nodes(1).await.with_metrics_api().await
 }
 
-async fn run(launch: Launch<'_>) -> Replica {
-    let launch = launch.regents_controllers().flags(FLAGS.iter().copied()).flags([
+async fn run(launch: Launch<'_>, flags: &[&str]) -> Replica {
+    let launch = launch.flags(flags.iter().copied()).flags([
         // A starved machine must not cost every later scenario its leader.
         "--leader-elect-lease-duration=10m",
         "--leader-elect-renew-deadline=9m",

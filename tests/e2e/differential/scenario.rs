@@ -35,6 +35,7 @@ const KINDS: &[(&str, &str)] = &[
 ];
 
 pub struct Scenario {
+    rig: &'static Rig,
     pub namespace: String,
     /// Stock, then the candidate.
     pub sides: [Side<'static>; 2],
@@ -43,10 +44,19 @@ pub struct Scenario {
 impl Scenario {
     /// Makes a Namespace on both sides, and waits until pods can be created in it.
     pub async fn new(name: &str) -> Self {
-        let (rig, namespace) = (Rig::shared().await, unique(name));
+        Self::on(Rig::shared().await, name).await
+    }
+
+    /// For a scenario whose objects, or the controllers that it needs, would disturb the others.
+    pub async fn secluded(name: &str) -> Self {
+        Self::on(Rig::secluded().await, name).await
+    }
+
+    async fn on(rig: &'static Rig, name: &str) -> Self {
+        let namespace = unique(name);
         let sides =
             [&rig.stock, &rig.candidate].map(|station| Side::new(&station.cluster, &namespace, KINDS));
-        let mut scenario = Self { namespace: namespace.clone(), sides };
+        let mut scenario = Self { rig, namespace: namespace.clone(), sides };
         scenario
             .create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
             .await;
@@ -70,6 +80,18 @@ impl Scenario {
         }
     }
 
+    pub async fn delete(&self, key: &str) {
+        for side in &self.sides {
+            side.delete(key).await;
+        }
+    }
+
+    pub async fn attach(&self) {
+        for side in &self.sides {
+            side.attach().await;
+        }
+    }
+
     pub async fn patch_status(&self, key: &str, status: Value) {
         for side in &self.sides {
             side.patch(key, "status", &json!({"status": status})).await;
@@ -90,7 +112,7 @@ impl Scenario {
                 |line: &str| line.rsplit_once(' ').unwrap().0.split('"').step_by(2).collect::<String>();
             page.lines().filter(|line| line.starts_with(prefix)).map(family).collect::<BTreeSet<_>>()
         };
-        let rig = Rig::shared().await;
+        let rig = self.rig;
         let stock = families(&rig.stock).await;
         assert!(!stock.is_empty(), "stock has no metric {prefix}*");
         eventually("the candidate has stock's metrics", async || {
@@ -164,7 +186,7 @@ impl Scenario {
 
     /// Waits until both sides rest in the same state, one for which `reached` holds.
     pub async fn checkpoint(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
-        let rig = Rig::shared().await;
+        let rig = self.rig;
         self.stalemate(name, reached).await;
         eventually(&format!("the shadow agrees with stock at {name:?}"), async || {
             let summary = rig.shadow.summary().await?;
@@ -180,7 +202,7 @@ impl Scenario {
             let more = lines.split_off(LINES_SHOWN).len();
             lines.push(format!("and {more} more"));
         }
-        Rig::shared().await.candidate.replica.print_log();
+        self.rig.candidate.replica.print_log();
         panic!("checkpoint {name:?} in {}:\n  {}\n", self.namespace, lines.join("\n  "));
     }
 

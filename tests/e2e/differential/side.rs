@@ -13,7 +13,17 @@ use super::normalize::Normalizer;
 use crate::harness::{Cluster, Kubectl, Verb};
 
 /// One of these belongs to the Namespace that its label `scenario` names. [`Side::create`] adds the label.
-const CLUSTER_SCOPED: &[&str] = &["Node"];
+const CLUSTER_SCOPED: &[&str] = &[
+    "CertificateSigningRequest",
+    "ClusterRole",
+    "IPAddress",
+    "Node",
+    "PersistentVolume",
+    "ServiceCIDR",
+    "StorageClass",
+    "ValidatingAdmissionPolicy",
+    "VolumeAttributesClass",
+];
 
 pub struct Side<'a> {
     pub cluster: &'a Cluster,
@@ -55,7 +65,7 @@ impl<'a> Side<'a> {
     }
 
     fn api_in(&self, namespace: &str, kind: &str) -> Api<DynamicObject> {
-        if kind == "Namespace" || CLUSTER_SCOPED.contains(&kind) {
+        if ["Namespace", "VolumeAttachment"].contains(&kind) || CLUSTER_SCOPED.contains(&kind) {
             Api::all_with(self.client.clone(), &self.kinds[kind])
         } else {
             Api::namespaced_with(self.client.clone(), namespace, &self.kinds[kind])
@@ -79,6 +89,14 @@ impl<'a> Side<'a> {
             "" => api.patch(&name, &Default::default(), &patch).await.unwrap(),
             _ => api.patch_subresource(subresource, &name, &Default::default(), &patch).await.unwrap(),
         };
+    }
+
+    /// Says, as their driver would, that all volumes are attached.
+    pub async fn attach(&self) {
+        for attachment in self.list(&self.kinds["VolumeAttachment"]).await {
+            let key = format!("VolumeAttachment/{}", text(&attachment["metadata"]["name"]));
+            self.patch(&key, "status", &json!({"status": {"attached": true}})).await;
+        }
     }
 
     pub async fn delete(&self, key: &str) {
@@ -133,7 +151,10 @@ impl<'a> Side<'a> {
             object["kind"] = json!(kind.kind);
             object
         });
-        typed.collect()
+        // A controller makes these, so they go by their driver.
+        typed
+            .filter(|it| kind.kind != "VolumeAttachment" || it["spec"]["attacher"] == *self.namespace)
+            .collect()
     }
 
     /// An object that is made and removed between two checkpoints shows only in the audit log.
@@ -141,6 +162,8 @@ impl<'a> Side<'a> {
         let needle = format!("/namespaces/{}/", self.namespace);
         for event in self.cluster.audit_since(&mut self.audit_offset, &needle) {
             let whole_object = event.object.subresource.is_empty() && event.object.resource != "events";
+            // Stock may replace a slice where it could have kept it.
+            let whole_object = whole_object && event.object.resource != "endpointslices";
             let by_manager = event.user.username.starts_with("system:");
             if event.verb == Verb::Create && event.succeeded() && whole_object && by_manager {
                 *self.creations.entry(event.object.resource).or_default() += 1;

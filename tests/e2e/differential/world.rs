@@ -15,7 +15,8 @@ pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
 impl World {
     pub(super) fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
         let mut entries = BTreeMap::from([(CREATIONS.into(), vec![json!(creations)])]);
-        for object in objects {
+        // The API server's own check of addresses now and then races with a new Service.
+        for object in objects.filter(|it| it["reportingComponent"] != "ipallocator-repair-controller") {
             if object["kind"] == "Event" {
                 let about = &object["involvedObject"];
                 let [level, reason, kind, name] =

@@ -16,7 +16,7 @@ async fn late_write(cluster: &Cluster, fencing: &str, successor: Launch<'_>) -> 
     let leader =
         seat.worker(cluster.regent(), BRISK).flag(format!("--fencing={fencing}")).via(&proxy).start().await;
     leader.fence_is(if fencing == "off" { "off" } else { "live" }).await;
-    let delayed = proxy.inject(Match::write("/pods").times(1), Fault::DelayRequest);
+    let delayed = proxy.inject(Match::request(http::Method::POST, "/pods").times(1), Fault::DelayRequest);
     let namespace = cluster.ask_for_a_pod().await;
     delayed.hit().await;
     leader.signal(Signal::Kill);

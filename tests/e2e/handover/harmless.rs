@@ -140,7 +140,7 @@ async fn the_fence_lets_the_manager_act_only_as_those_it_could_already() {
         "--as=admin",
         "--as=system:kube-controller-manager --as-group=system:masters",
         "--as=system:kube-controller-manager --as-uid=1",
-        "--as=system:serviceaccount:kube-system:clusterrole-aggregation-controller",
+        "--as=system:serviceaccount:kube-system:route-controller",
         "--as=system:serviceaccount:default:replicaset-controller",
     ] {
         assert!(!can_be(other).await, "{other}");

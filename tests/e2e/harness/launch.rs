@@ -23,9 +23,7 @@ pub struct Launch<'a> {
 
 impl Cluster {
     pub fn regent(&self) -> Launch<'_> {
-        let mut launch = self.program(super::example::regent());
-        launch.defaults.push("--allow-missing-controllers".into());
-        launch
+        self.program(super::example::regent())
     }
 
     pub fn stock(&self) -> Launch<'_> {
@@ -80,11 +78,6 @@ impl<'a> Launch<'a> {
     pub fn timing(self, [lease, renew, retry]: [Duration; 3]) -> Self {
         let timing = [("lease-duration", lease), ("renew-deadline", renew), ("retry-period", retry)];
         self.flags(timing.map(|(name, time)| format!("--leader-elect-{name}={}ms", time.as_millis())))
-    }
-
-    /// Runs the controllers that Regent has, and no others.
-    pub fn regents_controllers(self) -> Self {
-        self.flag(format!("--controllers={}", regents_controllers().join(",")))
     }
 
     /// Adds a default flag.

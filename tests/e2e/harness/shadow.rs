@@ -46,7 +46,7 @@ impl Shadow {
     pub async fn start(cluster: &Cluster, patience: &str, flags: &[&str]) -> Self {
         let object = |kind| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "reader"}});
         let (mut role, mut binding) = (object("ClusterRole"), object("ClusterRoleBinding"));
-        role["rules"] = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+        role["rules"] = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}, {"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]}]);
         binding["roleRef"] = json!({"kind": "ClusterRole", "name": "reader"});
         binding["subjects"] = json!([{"kind": "User", "name": Self::USER}]);
         cluster.kubectl("default").apply(format!("{role}\n{binding}")).await;

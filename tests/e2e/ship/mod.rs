@@ -32,16 +32,6 @@ fn strings(list: &Value) -> Vec<&str> {
     items(list).iter().map(|item| item.as_str().unwrap()).collect()
 }
 
-/// The flag that Regent needs beyond kubeadm's, for as long as it lacks a controller that kubeadm asks for.
-fn flag_for_missing_controllers() -> Option<&'static str> {
-    let controllers = yaml(&text_of("charts/regent/data/controllers.yaml"));
-    let is_asked_for = |it: &&Value| {
-        it["byDefault"] == true || it["alias"] == "bootstrapsigner" || it["alias"] == "tokencleaner"
-    };
-    let mut asked_for = controllers.as_object().unwrap().values().filter(is_asked_for);
-    asked_for.any(|it| it["built"] == false).then_some("--allow-missing-controllers")
-}
-
 #[test]
 fn every_file_names_the_version_of_the_crate() {
     let version = env!("CARGO_PKG_VERSION");

@@ -8,7 +8,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use parking_lot::Mutex;
 use plan::{Quarantine, Reason};
@@ -16,12 +15,13 @@ use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::cache::{AnyCache, Cache, Key, Text};
-use crate::client::{Api, Error, Patch};
+use crate::cache::{AnyCache, Cache, Text};
+use crate::client::{Api, Error};
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::all;
-use crate::controllers::workload::node::Node;
-use crate::controllers::workload::pod::{DISRUPTION_TARGET, Pod};
+use crate::controllers::workload::node::{self, Node};
+use crate::controllers::workload::pod::Pod;
+use crate::controllers::workload::pod_status;
 use crate::lifecycle::Moment;
 use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject};
 
@@ -125,7 +125,7 @@ impl Reconciler for Controller {
 
 impl Controller {
     fn node(&self, name: &Text) -> Option<Arc<Node>> {
-        self.nodes.get(&Key::new(Text::default(), name.clone()))
+        node::named(&self.nodes, name)
     }
 
     async fn remove(&self, api: &Api, pod: &Pod, reason: Reason) -> Result<(), Error> {
@@ -133,13 +133,15 @@ impl Controller {
         let removed = async {
             // Its owner may be waiting for it to end, and no kubelet will say that it has.
             if !pod.has_ended() {
-                match api
-                    .patch(path.clone().join("status"), Patch::StrategicMerge, &failure(pod, reason))
-                    .await
-                {
-                    Err(error) if error.is_missing_object() => return Ok(()),
-                    other => other?,
-                };
+                let mut status = json!({"phase": "Failed", "observedGeneration": pod.meta.generation});
+                if reason == Reason::Orphaned {
+                    status["conditions"] = json!([pod_status::disruption(
+                        pod,
+                        "DeletionByPodGC",
+                        "PodGC: node no longer exists"
+                    )]);
+                }
+                pod_status::amend(api, pod, status).await?;
             }
             api.delete_at_once(path, &pod.meta.uid).await.map(drop)
         };
@@ -150,23 +152,6 @@ impl Controller {
         }
         outcome
     }
-}
-
-/// Only for the pod as we saw it, since it may just have succeeded.
-fn failure(pod: &Pod, reason: Reason) -> serde_json::Value {
-    let generation = pod.meta.generation;
-    let mut patch = json!({
-        "metadata": {"resourceVersion": pod.meta.version.to_string()},
-        "status": {"phase": "Failed", "observedGeneration": generation},
-    });
-    if reason == Reason::Orphaned {
-        patch["status"]["conditions"] = json!([{
-            "type": DISRUPTION_TARGET, "status": "True", "observedGeneration": generation,
-            "reason": "DeletionByPodGC", "message": "PodGC: node no longer exists",
-            "lastTransitionTime": Timestamp::now(),
-        }]);
-    }
-    patch
 }
 
 #[cfg(test)]

@@ -67,13 +67,12 @@ pub(super) fn stuck(pod: &Pod, node: impl Fn(&Text) -> Option<Arc<Node>>) -> Opt
 
 /// An administrator has vouched that it is powered off, and it has not contradicted them.
 pub(super) fn is_out_of_service(node: &Node) -> bool {
-    !node.is_ready && node.taints.iter().any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
+    !node.is_ready() && node.is_out_of_service()
 }
 
 /// All that we could do to it has been done.
 fn awaits_finalizers(pod: &Pod) -> bool {
-    let has_no_grace = pod.meta.is_deleting() && pod.rare().deletion_asked == pod.meta.deleted;
-    pod.has_ended() && has_no_grace && !pod.meta.finalizers.is_empty()
+    pod.has_ended() && pod.is_forced() && !pod.meta.finalizers.is_empty()
 }
 
 /// Since when each node that has pods has been missing. A new leader starts afresh.

@@ -14,12 +14,13 @@ use serde_json::json;
 use view::Budget;
 
 use crate::cache::{AnyCache, Cache, Key, Term};
-use crate::client::{self, Patch};
+use crate::client;
 use crate::controllers::object::Selects;
 use crate::controllers::scale;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::ownership;
 use crate::controllers::workload::pod::{self, DISRUPTION_TARGET, Pod};
+use crate::controllers::workload::pod_status;
 use crate::lifecycle::Moment;
 use crate::reconcile::{
     Action, Context, Failure, Queue, Reconciler, Settings, Subject, Terminal, backlog_of,
@@ -164,8 +165,7 @@ impl Controller {
             "type": DISRUPTION_TARGET, "status": "False", "lastTransitionTime": now,
             "observedGeneration": pod.meta.generation, "reason": null, "message": null,
         });
-        let patch = json!({"metadata": {"resourceVersion": pod.meta.version.to_string()}, "status": {"conditions": [cleared]}});
-        api.patch(key.path(resource).join("status"), Patch::StrategicMerge, &patch).await?;
+        pod_status::amend(api, &pod, json!({"conditions": [cleared]})).await?;
         Ok(Action::await_change())
     }
 }

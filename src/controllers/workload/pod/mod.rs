@@ -3,16 +3,19 @@
 //! Pods are the bulk of the memory. What the pods of one template have in common is [`Shared`], and what few
 //! pods have is in [`Rare`].
 
-mod requests;
+mod shape;
+mod volumes;
 mod wire;
 
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use self::requests::Requests;
+pub(crate) use self::shape::{Bound, Shape};
+pub(crate) use self::volumes::{DeviceClaim, Mount};
 use super::ownership;
 use super::selector::Selector;
 use crate::cache::{Cache, Meta, Shared, Term, Text, View, interned};
@@ -42,7 +45,8 @@ pub(crate) struct Pod {
     /// When `is_ready` last changed.
     pub(crate) ready_changed: Option<Timestamp>,
     pub(crate) started: Option<Timestamp>,
-    pub(crate) requests: Shared<Requests>,
+    pub(crate) addresses: [Option<IpAddr>; 2],
+    pub(crate) shape: Shared<Shape>,
     pub(crate) restarts: Restarts,
     pub(crate) deletion_cost: i32,
     pub(crate) conditions: Shared<[PodCondition]>,
@@ -75,6 +79,16 @@ pub(crate) struct Rare {
     /// The containers that ended with an error, init containers last.
     pub(crate) exits: Vec<Exit>,
     pub(crate) index: Option<Index>,
+    pub(crate) hostname: Option<Text>,
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) has_in_tree_volume: bool,
+    /// Those in its spec, and the names that its status gives them.
+    pub(crate) devices: Vec<DeviceClaim>,
+    pub(crate) device_statuses: Vec<DeviceClaim>,
+    /// Whether its affinity to other pods goes beyond its Namespace.
+    pub(crate) looks_across_namespaces: bool,
+    /// It is being deleted, and no container of it runs.
+    pub(crate) has_stopped: bool,
     /// By its kubelet, for want of a resource.
     pub(crate) was_evicted: bool,
     /// When anyone but its kubelet set [`DISRUPTION_TARGET`].
@@ -103,6 +117,11 @@ impl Pod {
 
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether it has been deleted with no grace period.
+    pub(crate) fn is_forced(&self) -> bool {
+        self.meta.is_deleting() && self.rare().deletion_asked == self.meta.deleted
     }
 
     /// Whether it counts as a replica.
@@ -152,7 +171,16 @@ impl View for Pod {
 
     fn terms<'a>(&'a self, emit: &mut dyn FnMut(Term<'a>)) {
         let namespace = &self.meta.key.namespace;
-        ownership::labels_and_none(&self.meta).for_each(|label| emit(Term::Labelled { namespace, label }));
+        self.meta.labels.iter().for_each(|label| emit(Term::Labelled { namespace, label: Some(label) }));
+        self.rare().mounts.iter().for_each(|mount| emit(Term::Referring { namespace, name: &mount.claim }));
+        let named = self.rare().devices.iter().filter_map(|it| it.resource_claim_name.as_ref());
+        named.for_each(|name| emit(Term::Referring { namespace, name }));
+        if !self.node.is_empty() {
+            emit(Term::OnNode(&self.node));
+        }
+        if !self.rare().devices.is_empty() {
+            emit(Term::WantingDevices(namespace));
+        }
         ownership::orphan_terms(&self.meta, emit);
     }
 }

@@ -6,10 +6,12 @@
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{DISRUPTION_TARGET, Exit, Index, Phase, Pod, Rare, Restarts};
+use super::volumes::Volume;
+use super::{DISRUPTION_TARGET, DeviceClaim, Exit, Index, Phase, Pod, Rare, Restarts};
 use crate::cache::{Shared, Text, WireMeta};
 
 #[derive(Default, Deserialize)]
@@ -34,29 +36,35 @@ struct Annotations {
     ignored_failures: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// What is written out again is the pod's [`Shape`](super::Shape).
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Spec<'a> {
-    node_name: Shared<str>,
-    #[serde(borrow)]
-    init_containers: Vec<Container<'a>>,
-    #[serde(borrow)]
-    affinity: Option<&'a RawValue>,
-    #[serde(borrow)]
     containers: Vec<Container<'a>>,
-    #[serde(borrow)]
-    resources: Resources<'a>,
-    #[serde(borrow)]
+    init_containers: Vec<Container<'a>>,
+    resources: Option<&'a RawValue>,
     overhead: Option<&'a RawValue>,
+    subdomain: Option<&'a RawValue>,
+    tolerations: Option<&'a RawValue>,
+    priority_class_name: Option<&'a RawValue>,
+    active_deadline_seconds: Option<i64>,
+    #[serde(skip_deserializing)]
+    granted: Vec<(Cow<'a, str>, &'a RawValue)>,
+    #[serde(skip_deserializing)]
+    cannot_resize: bool,
+    #[serde(skip_serializing)]
+    node_name: Shared<str>,
+    #[serde(skip_serializing)]
+    hostname: Option<Text>,
+    #[serde(skip_serializing)]
+    affinity: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    volumes: Vec<Volume<'a>>,
+    #[serde(skip_serializing)]
+    resource_claims: Vec<DeviceClaim>,
 }
 
-#[derive(Default, Deserialize)]
-struct Resources<'a> {
-    #[serde(borrow)]
-    requests: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Container<'a> {
     #[serde(borrow)]
@@ -64,7 +72,15 @@ struct Container<'a> {
     #[serde(borrow)]
     restart_policy: Cow<'a, str>,
     #[serde(borrow)]
-    resources: Resources<'a>,
+    resources: Option<&'a RawValue>,
+    #[serde(borrow)]
+    ports: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Address<'a> {
+    #[serde(borrow)]
+    ip: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +90,9 @@ struct Status<'a> {
     #[serde(borrow)]
     reason: Cow<'a, str>,
     start_time: Option<&'a str>,
+    #[serde(borrow, rename = "podIPs")]
+    addresses: Vec<Address<'a>>,
+    resource_claim_statuses: Vec<DeviceClaim>,
     #[serde(borrow)]
     conditions: Vec<Condition<'a>>,
     #[serde(borrow)]
@@ -89,6 +108,8 @@ struct ContainerStatus<'a> {
     name: Cow<'a, str>,
     restart_count: i32,
     #[serde(borrow)]
+    resources: Option<&'a RawValue>,
+    #[serde(borrow)]
     state: State<'a>,
 }
 
@@ -96,6 +117,7 @@ struct ContainerStatus<'a> {
 struct State<'a> {
     #[serde(borrow)]
     terminated: Option<Terminated<'a>>,
+    waiting: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -120,7 +142,11 @@ struct Condition<'a> {
 }
 
 pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
-    let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
+    let Wire { metadata, mut spec, status } = serde_json::from_slice(json)?;
+    let reports = status.container_statuses.iter().chain(&status.init_container_statuses);
+    spec.granted = reports.filter_map(|it| Some((it.name.clone(), it.resources?))).collect();
+    spec.cannot_resize =
+        status.conditions.iter().any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible");
     let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds);
     let (meta, annotations) = metadata.split();
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
@@ -144,15 +170,15 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
     let is_mark = |it: &&Condition<'_>| {
         it.r#type == DISRUPTION_TARGET && it.status == "True" && it.reason != "TerminationByKubelet"
     };
-    let lasting =
-        spec.containers.iter().chain(spec.init_containers.iter().filter(|it| it.restart_policy == "Always"));
-    // In the order of the fields of `Requests`.
-    let requests = (
-        Vec::from_iter(lasting.map(|it| (&it.name, it.resources.requests))),
-        spec.resources.requests,
-        spec.overhead,
-    );
     let rare = Rare {
+        hostname: spec.hostname.clone().filter(|_| spec.subdomain.is_some()),
+        mounts: spec.volumes.iter().filter_map(|volume| volume.mount(&meta.key.name)).collect(),
+        has_in_tree_volume: spec.volumes.iter().any(Volume::is_in_tree),
+        devices: spec.resource_claims.clone(),
+        device_statuses: status.resource_claim_statuses.clone(),
+        looks_across_namespaces: spec.affinity.is_some_and(|json| looks_across_namespaces(json.get())),
+        has_stopped: meta.is_deleting()
+            && all.clone().all(|it| it.state.terminated.is_some() || it.state.waiting.is_some()),
         was_evicted: status.phase == Phase::Failed && status.reason == "Evicted",
         targeted: status
             .conditions
@@ -179,7 +205,8 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
         is_ready: ready.is_some_and(|ready| ready.status == "True"),
         ready_changed: ready.and_then(|ready| time(ready.last_transition_time)),
         started: time(status.start_time),
-        requests: Shared::of(&requests)?,
+        addresses: [0, 1].map(|at| status.addresses.get(at)?.ip.parse().ok()),
+        shape: Shared::of(&spec)?,
         restarts,
         deletion_cost: annotations.deletion_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         conditions: Shared::of(&status.conditions)?,
@@ -202,4 +229,19 @@ fn pinned_node(affinity: &str) -> Option<Text> {
         [only] => only.as_str().map(Text::from),
         _ => None,
     }
+}
+
+fn looks_across_namespaces(affinity: &str) -> bool {
+    let Some(affinity) =
+        affinity.contains("\"namespace").then(|| affinity.parse::<serde_json::Value>().ok()).flatten()
+    else {
+        return false;
+    };
+    let lists = ["podAffinity", "podAntiAffinity"]
+        .into_iter()
+        .filter_map(|kind| affinity[kind].as_object())
+        .flat_map(|it| it.values());
+    let mut terms =
+        lists.filter_map(|list| list.as_array()).flatten().map(|it| it.get("podAffinityTerm").unwrap_or(it));
+    terms.any(|term| term["namespaceSelector"].is_object() || term["namespaces"][0].is_string())
 }

@@ -3,14 +3,24 @@
 mod accounts;
 mod apps;
 mod batch;
+mod cluster;
 mod removal;
 mod scaling;
+mod storage;
 
 use super::Case;
 
 pub(super) fn all() -> Vec<Case> {
-    [accounts::cases(), apps::cases(), batch::cases(), removal::cases(), scaling::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        accounts::cases(),
+        apps::cases(),
+        batch::cases(),
+        removal::cases(),
+        scaling::cases(),
+        cluster::cases(),
+        storage::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

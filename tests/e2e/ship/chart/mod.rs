@@ -3,7 +3,7 @@
 mod installed;
 mod rendered;
 
-use super::{flag_for_missing_controllers, shipped, tools};
+use super::{shipped, tools};
 use crate::harness::Check;
 use serde_json::{Value, json};
 
@@ -17,9 +17,6 @@ async fn helm(words: &str, values: &Value) -> Check<String> {
 }
 
 pub(super) fn in_place_of_stock() -> Value {
-    let flags: Vec<_> = ["--allocate-node-cidrs", "--cluster-cidr=10.244.0.0/16"]
-        .into_iter()
-        .chain(flag_for_missing_controllers())
-        .collect();
+    let flags = ["--allocate-node-cidrs", "--cluster-cidr=10.244.0.0/16"];
     json!({"mode": "all", "externalStandby": true, "keys": {"secretName": "keys"}, "extraArgs": flags})
 }

@@ -1,5 +1,6 @@
 //! The image and the release archive that `.ci/image` has built, installed on a machine in namespaces.
 
+mod alone;
 mod archive;
 mod chart;
 mod image;

@@ -59,13 +59,17 @@ impl Node {
 
     /// Adds containerd and kubelet, under regent-host.service and the sample configuration of a node.
     pub async fn with_kubelet(self) -> Self {
+        self.with_kubelet_given("").await
+    }
+
+    pub async fn with_kubelet_given(self, flags: &str) -> Self {
         self.sh(&format!(
             // Raising those two takes a capability that a test machine may lack.
             "grep -vE 'limits|oomScoreAdjust' release/manifests/host/node.yaml >/etc/regent/host.yaml
              install -D kubelet.yaml /var/lib/kubelet/config.yaml
              install -D containerd.toml /etc/containerd/config.toml
              install -D cni.json /var/lib/cni-config/pods.conflist
-             echo KUBELET_ARGS=--kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=node >/etc/default/kubelet
+             echo KUBELET_ARGS=--kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=node {flags} >/etc/default/kubelet
              ln -sf $PWD/bin/kubelet /usr/local/bin/
              systemctl start regent-host
              for image in pause regent; do ctr --namespace=k8s.io images import built/$image.tar; done

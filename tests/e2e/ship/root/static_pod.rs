@@ -1,19 +1,12 @@
 //! In the place of kubeadm's controller manager, under a real kubelet.
 
 use super::node::{IMAGE, MANIFEST, Node, command_of};
-use crate::ship::{flag_for_missing_controllers, text_of, yaml};
+use crate::ship::{text_of, yaml};
 
 fn sorted(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut words: Vec<_> = words.into_iter().collect();
     words.sort();
     words
-}
-
-/// kubeadm's command, and for now one flag more.
-fn expected_command(node: &Node) -> Vec<String> {
-    let mut command = node.generated_command("kube-controller-manager");
-    command.extend(flag_for_missing_controllers().map(String::from));
-    command
 }
 
 #[tokio::test]
@@ -23,7 +16,6 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
     assert_eq!(node.sh("stat --format=%a:%U /etc/kubernetes/pki/sa.key").await, "600:root");
     let mut pod = node.generated("kube-controller-manager");
     pod["spec"]["containers"][0]["image"] = IMAGE.into();
-    pod["spec"]["containers"][0]["command"] = expected_command(&node).into();
     node.rig.write("swapped.yaml", pod.to_string());
     node.deploy("swapped.yaml").await;
     let first = node.static_pod_after("").await;
@@ -35,7 +27,7 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
     // kubelet removes the log with the pod.
     node.sh("ln /var/log/pods/*/kube-controller-manager/0.log /var/log/first").await;
     let ours = yaml(&text_of("manifests/static-pod.yaml"));
-    assert_eq!(sorted(command_of(&ours)), sorted(expected_command(&node)));
+    assert_eq!(sorted(command_of(&ours)), sorted(node.generated_command("kube-controller-manager")));
     node.deploy("release/manifests/static-pod.yaml").await;
 
     node.leads_on(10258).await;
@@ -61,7 +53,10 @@ async fn the_patches_keep_regent_through_kubeadm_upgrade_and_without_them_stock_
         .await;
     let upgrade = "kubeadm upgrade node phase control-plane --certificate-renewal=false --etcd-upgrade=false";
     node.sh(&format!("{upgrade} --patches=release/manifests/kubeadm-patches")).await;
-    assert_eq!(command_of(&yaml(&node.sh(&format!("cat {MANIFEST}")).await)), expected_command(&node));
+    assert_eq!(
+        command_of(&yaml(&node.sh(&format!("cat {MANIFEST}")).await)),
+        node.generated_command("kube-controller-manager")
+    );
     node.static_pod_after("").await;
     node.leads_on(10257).await;
     node.controllers_work("patched").await;
@@ -69,7 +64,10 @@ async fn the_patches_keep_regent_through_kubeadm_upgrade_and_without_them_stock_
 
     // A dry run, since there is no real image of stock to wait for.
     let plan = node.sh(&format!("{upgrade} --dry-run")).await;
-    assert!(plan.contains("/kube-controller-manager:v") && !plan.contains(IMAGE), "{plan}");
+    assert!(
+        plan.contains("/kube-controller-manager:v") && !plan.contains(&format!("image: {IMAGE}")),
+        "{plan}"
+    );
 }
 
 /// As the kernel sees the one container.

@@ -1,13 +1,10 @@
 //! The shipped units, under a real systemd.
 
 use super::node::Node;
-use crate::ship::{flag_for_missing_controllers, text_of};
 
 #[tokio::test]
 #[ignore = "needs root, systemd and .ci/ship"]
 async fn regent_leads_and_comes_back_after_a_lost_lease_or_a_missed_watchdog() {
-    let options = text_of("manifests/systemd/regent.env");
-    assert_eq!(options.contains("--allow-missing"), flag_for_missing_controllers().is_some());
     let node = Node::boot().await.with_control_plane().await;
     assert_eq!(node.sh("systemd-analyze verify release/manifests/systemd/*.service 2>&1").await, "");
     node.sh("systemctl enable --now regent").await;

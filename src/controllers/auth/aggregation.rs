@@ -1,0 +1,85 @@
+//! Gives each aggregating ClusterRole the rules of those that it selects.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::cache::{Cache, Key};
+use crate::controllers::each::{Tender, keys, wake};
+use crate::controllers::object::{Flat, Indexed};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::selector::Selector;
+use crate::reconcile::{Action, Context, Failure, Queue, Settings};
+
+pub(super) type Role = Flat<Body>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Body {
+    rules: Option<Vec<PolicyRule>>,
+    aggregation_rule: Option<Aggregation>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Aggregation {
+    cluster_role_selectors: Vec<Open>,
+}
+
+#[derive(Deserialize)]
+struct Open(#[serde(deserialize_with = "Selector::everything_if_empty")] Selector);
+
+impl Indexed for Body {}
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let roles = setup.cache::<ClusterRole, _>();
+    let settings = Settings { queue: "ClusterRoleAggregator".into(), caches: vec![roles.clone()], ..named };
+    setup.add(settings, Arc::new(Controller(roles)));
+    Ok(())
+}
+
+struct Controller(Arc<Cache<Role>>);
+
+/// By selector, then by name, each once.
+pub(super) fn rules(role: &Role, mut all: Vec<Arc<Role>>) -> Vec<PolicyRule> {
+    all.retain(|other| other.meta.key != role.meta.key);
+    all.sort_unstable_by(|a, b| a.meta.key.cmp(&b.meta.key));
+    let selectors = role.body.aggregation_rule.iter().flat_map(|it| &it.cluster_role_selectors);
+    let selected =
+        selectors.flat_map(|Open(selector)| all.iter().filter(|other| selector.matches(&other.meta.labels)));
+    selected.flat_map(|other| other.body.rules.iter().flatten()).fold(Vec::new(), |mut rules, rule| {
+        rules.extend((!rules.contains(rule)).then(|| rule.clone()));
+        rules
+    })
+}
+
+impl Tender for Controller {
+    type Object = Role;
+
+    fn objects(&self) -> &Cache<Role> {
+        &self.0
+    }
+
+    fn concerns(&self, role: &Role) -> bool {
+        role.body.aggregation_rule.is_some()
+    }
+
+    fn follow(self: &Arc<Self>, queue: &Queue<Key>) {
+        let this = self.clone();
+        wake(&self.0, queue, move |_| {
+            keys(this.0.list().into_iter().filter(|role| this.concerns(role)).collect())
+        });
+    }
+
+    async fn tend(&self, role: &Role, Context { api, .. }: &Context) -> Result<Action, Failure> {
+        let rules = rules(role, self.0.list());
+        if rules != role.body.rules.as_deref().unwrap_or_default() {
+            role.raw
+                .change(api, role.meta.key.path(self.resource()), |object| object["rules"] = json!(rules))
+                .await?;
+        }
+        Ok(Action::await_change())
+    }
+}

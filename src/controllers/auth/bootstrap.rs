@@ -1,0 +1,169 @@
+//! Bootstrap tokens: signs `cluster-info` with each, so that a joining node can trust it, and deletes expired ones.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use ring::hmac;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::cache::{Cache, Key, Meta, Source, View, WireMeta};
+use crate::client::Resource;
+use crate::controllers::each::{Tender, delete_at, wake};
+use crate::controllers::object::{Flat, Indexed};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::reconcile::{Action, Context, Failure, Queue, Settings};
+
+const PUBLIC: &str = "kube-public";
+const INFO: &str = "cluster-info";
+const SIGNATURE: &str = "jws-kubeconfig-";
+
+pub(super) struct Token {
+    meta: Meta,
+    /// A time that cannot be read has passed.
+    pub(super) expiry: Option<Timestamp>,
+    /// With its ID, if it is well formed and may sign.
+    key: Option<(String, hmac::Key)>,
+}
+
+impl View for Token {
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Wire {
+            metadata: WireMeta,
+            data: BTreeMap<String, ByteString>,
+        }
+        let Wire { metadata, data } = serde_json::from_slice(json)?;
+        let (meta, field) =
+            (metadata.split().0, |name: &str| data.get(name).map(|it| &it.0[..]).filter(|it| !it.is_empty()));
+        let is_id =
+            |id: &&str| id.len() == 6 && id.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+        let id = meta.key.name.strip_prefix("bootstrap-token-").filter(is_id);
+        let id = id.filter(|id| {
+            field("token-id") == Some(id.as_bytes()) && field("usage-bootstrap-signing") == Some(b"true")
+        });
+        let key = id
+            .zip(field("token-secret"))
+            .map(|(id, secret)| (id.into(), hmac::Key::new(hmac::HMAC_SHA256, secret)));
+        let expiry =
+            field("expiration").map(|time| String::from_utf8_lossy(time).parse().unwrap_or(Timestamp::MIN));
+        Ok(Self { meta, expiry, key })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data {
+    data: BTreeMap<String, String>,
+}
+
+impl Indexed for Data {}
+
+fn tokens(setup: &Setup<'_>) -> Arc<Cache<Token>> {
+    let secrets = Source { namespace: Some("kube-system".into()), ..Resource::of::<Secret>().into() };
+    setup.manager.caches().declare(secrets.with_field("type", "bootstrap.kubernetes.io/token"))
+}
+
+pub(in crate::controllers) fn install_signer(
+    setup: &mut Setup<'_>,
+    named: Settings,
+) -> Result<(), SetupError> {
+    let maps = Source { namespace: Some(PUBLIC.into()), ..Resource::of::<ConfigMap>().into() };
+    let signer = Signer {
+        tokens: tokens(setup),
+        info: setup.manager.caches().declare(maps.with_field("metadata.name", INFO)),
+    };
+    let caches = vec![signer.tokens.clone() as _, signer.info.clone() as _];
+    setup.add(
+        Settings { queue: "bootstrap_signer_queue".into(), caches, workers: 1, ..named },
+        Arc::new(signer),
+    );
+    Ok(())
+}
+
+pub(in crate::controllers) fn install_cleaner(
+    setup: &mut Setup<'_>,
+    named: Settings,
+) -> Result<(), SetupError> {
+    let tokens = tokens(setup);
+    setup.add(
+        Settings { queue: "token_cleaner".into(), caches: vec![tokens.clone()], workers: 1, ..named },
+        Arc::new(Cleaner(tokens)),
+    );
+    Ok(())
+}
+
+struct Signer {
+    tokens: Arc<Cache<Token>>,
+    info: Arc<Cache<Flat<Data>>>,
+}
+
+/// `data` with a JSON Web Signature of its kubeconfig, less the payload, for each live token and no other.
+pub(super) fn signed(
+    data: &BTreeMap<String, String>,
+    tokens: &[Arc<Token>],
+    now: Timestamp,
+) -> BTreeMap<String, String> {
+    let mut data = data.clone();
+    let Some(payload) = data.get("kubeconfig").map(|it| BASE64_URL_SAFE_NO_PAD.encode(it)) else {
+        return data;
+    };
+    data.retain(|name, _| !name.starts_with(SIGNATURE));
+    for (id, key) in tokens
+        .iter()
+        .filter(|token| token.expiry.is_none_or(|it| it > now))
+        .filter_map(|token| token.key.as_ref())
+    {
+        // kubeadm signs again and compares the text, so the header must be exactly this.
+        let header = BASE64_URL_SAFE_NO_PAD.encode(format!(r#"{{"alg":"HS256","kid":"{id}"}}"#));
+        let tag = BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(key, format!("{header}.{payload}").as_bytes()));
+        data.insert(format!("{SIGNATURE}{id}"), format!("{header}..{tag}"));
+    }
+    data
+}
+
+impl Tender for Signer {
+    type Object = Flat<Data>;
+
+    fn objects(&self) -> &Cache<Flat<Data>> {
+        &self.info
+    }
+
+    fn follow(self: &Arc<Self>, queue: &Queue<Key>) {
+        wake(&self.tokens, queue, |_| [Key::new(PUBLIC, INFO)]);
+    }
+
+    async fn tend(&self, info: &Flat<Data>, Context { api, .. }: &Context) -> Result<Action, Failure> {
+        let (tokens, now) = (self.tokens.list(), Timestamp::now());
+        let data = signed(&info.body.data, &tokens, now);
+        if data != info.body.data {
+            info.raw
+                .change(api, info.meta.key.path(self.resource()), |object| object["data"] = json!(data))
+                .await?;
+        }
+        Ok(Action::requeue_at(tokens.iter().filter_map(|token| token.expiry).filter(|it| *it > now).min()))
+    }
+}
+
+struct Cleaner(Arc<Cache<Token>>);
+
+impl Tender for Cleaner {
+    type Object = Token;
+
+    fn objects(&self) -> &Cache<Token> {
+        &self.0
+    }
+
+    async fn tend(&self, token: &Token, Context { api, .. }: &Context) -> Result<Action, Failure> {
+        delete_at(api, self.resource(), &token.meta, token.expiry).await
+    }
+}

@@ -1,0 +1,297 @@
+//! Makes a pod's ResourceClaims from their templates, and frees a claim's devices when its pods have ended.
+
+mod plan;
+mod view;
+
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+use plan::{FINALIZER, Step, is_done};
+use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use view::Consumer;
+pub(super) use view::{DeviceClaim, DeviceRequests};
+
+use super::census;
+use super::each::{keys, wake};
+use super::object::{Indexed, Object};
+use super::setup::{Setup, SetupError};
+use super::workload::ownership::{controlled_by, controller_of, controller_reference};
+use super::workload::pod::Pod;
+use super::workload::pod_status;
+use crate::cache::{AnyCache, Cache, Key, Term, Text, View};
+use crate::client::{Api, Error};
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+type Template = Object<TemplateSpec, IgnoredAny>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateSpec {
+    metadata: Value,
+    spec: Value,
+}
+
+impl Indexed for TemplateSpec {}
+
+pub(super) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let (claims, registry) = (setup.cache::<ResourceClaim, DeviceClaim>(), setup.manager.registry());
+    let counted = claims.clone();
+    census::register(
+        registry,
+        ("resourceclaim_controller_resource_claims", "ResourceClaims."),
+        ["allocated", "admin_access"],
+        move || {
+            counted
+                .list()
+                .iter()
+                .map(|it| {
+                    (
+                        [it.status.allocation.is_some(), it.spec.devices.has_admin_access()]
+                            .map(|it| it.to_string()),
+                        1.,
+                    )
+                })
+                .collect()
+        },
+    )?;
+    let controller = Controller {
+        pods: setup.cache::<v1::Pod, _>(),
+        templates: setup.cache::<ResourceClaimTemplate, _>(),
+        claims,
+        creates: register_int_counter_vec_with_registry!(
+            "resourceclaim_controller_creates_total",
+            "Attempts to create a claim.",
+            &["status", "admin_access"],
+            registry
+        )?,
+    };
+    let settings = Settings {
+        queue: "resource_claim".into(),
+        component: "resource_claim".into(),
+        caches: vec![controller.pods.clone(), controller.claims.clone(), controller.templates.clone()],
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Pod(Key),
+    Claim(Key),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pod(key) => write!(f, "pod {key}"),
+            Self::Claim(key) => key.fmt(f),
+        }
+    }
+}
+
+struct Controller {
+    pods: Arc<Cache<Pod>>,
+    claims: Arc<Cache<DeviceClaim>>,
+    templates: Arc<Cache<Template>>,
+    creates: IntCounterVec,
+}
+
+fn wants_devices(pod: &Pod) -> bool {
+    !pod.rare().devices.is_empty() && !is_done(pod) && !pod.meta.is_deleting()
+}
+
+impl Reconciler for Controller {
+    type Key = Task;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        let claims = self.claims.clone();
+        wake(&self.pods, queue, move |pod| {
+            let Key { namespace, name } = &pod.meta.key;
+            let terms = [Term::Referring { namespace, name }, Term::Owner(&pod.meta.uid)]
+                .into_iter()
+                .filter(|_| !pod.rare().devices.is_empty());
+            keys(claims.find(terms))
+                .into_iter()
+                .map(Task::Claim)
+                .chain(wants_devices(pod).then(|| Task::Pod(pod.meta.key.clone())))
+        });
+        let pods = self.pods.clone();
+        wake(&self.claims, queue, move |claim| {
+            let Key { namespace, name } = &claim.meta.key;
+            let owner = claim.meta.controller().map(|owner| claim.meta.key.sibling(owner.name.clone()));
+            let users = keys(pods.find([Term::Referring { namespace, name }]));
+            users.into_iter().chain(owner).map(Task::Pod).chain([Task::Claim(claim.meta.key.clone())])
+        });
+        let pods = self.pods.clone();
+        wake(&self.templates, queue, move |template| {
+            keys(pods.find([Term::WantingDevices(&template.meta.key.namespace)])).into_iter().map(Task::Pod)
+        });
+    }
+
+    fn backlog(&self) -> Vec<Task> {
+        let pods = keys(self.pods.list().into_iter().filter(|pod| wants_devices(pod)).collect());
+        pods.into_iter()
+            .map(Task::Pod)
+            .chain(backlog_of(&*self.claims).into_iter().map(Task::Claim))
+            .collect()
+    }
+
+    fn subject(&self, task: &Task) -> Option<Subject> {
+        match task {
+            Task::Pod(key) => Subject::cached(&*self.pods, key),
+            Task::Claim(key) => Subject::cached(&*self.claims, key),
+        }
+    }
+
+    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
+        match task {
+            Task::Pod(key) => self.equip(key, context).await?,
+            Task::Claim(key) => self.free(key, &context.api).await?,
+        }
+        Ok(Action::await_change())
+    }
+}
+
+impl Controller {
+    async fn equip(&self, key: &Key, context: &Context) -> Result<(), Error> {
+        let Some(pod) = self.pods.get(key).filter(|pod| wants_devices(pod)) else { return Ok(()) };
+        let (own, mut news, mut used) = (controlled_by(&pod.meta, &self.claims), Vec::new(), Vec::new());
+        for wanted in &pod.rare().devices {
+            let Some(template) = &wanted.resource_claim_template_name else {
+                used.extend(
+                    wanted.resource_claim_name.clone().and_then(|name| self.claims.get(&key.sibling(name))),
+                );
+                continue;
+            };
+            let recorded = pod
+                .rare()
+                .device_statuses
+                .iter()
+                .find(|it| it.name == wanted.name)
+                .map(|it| it.resource_claim_name.as_ref());
+            // Its own are found by their annotation, since a leader may have died before it could record one.
+            let made = own.iter().filter(|it| it.annotations.alias.as_ref() == Some(&wanted.name));
+            let name = match made
+                .min_by_key(|it| (Some(Some(&it.meta.key.name)) != recorded, it.meta.created, &it.meta.key))
+            {
+                // A record without a name says that none is needed.
+                _ if recorded == Some(None) => None,
+                Some(claim) if recorded == Some(Some(&claim.meta.key.name)) => {
+                    used.push(claim.clone());
+                    None
+                }
+                Some(claim) => Some(claim.meta.key.name.clone()),
+                None => return self.create(&pod, &wanted.name, template, context).await,
+            };
+            news.extend(name.map(|claim| json!({"name": wanted.name, "resourceClaimName": claim})));
+        }
+        if !news.is_empty() {
+            return pod_status::amend(&context.api, &pod, json!({"resourceClaimStatuses": news})).await;
+        }
+        // The scheduler reserves, but a pod may have been given its node by hand.
+        let is_unreserved = |claim: &&Arc<DeviceClaim>| {
+            claim.status.allocation.is_some()
+                && claim.status.reserved_for.iter().all(|it| it.uid != pod.meta.uid)
+        };
+        for claim in used.iter().filter(is_unreserved).filter(|_| !pod.node.is_empty()) {
+            let mut status = claim.status.clone();
+            status.reserved_for.push(Consumer {
+                resource: "pods".into(),
+                name: key.name.clone(),
+                uid: pod.meta.uid.clone(),
+                ..Consumer::default()
+            });
+            claim.write_status(&context.api, &self.claims.source().resource, &status).await?;
+        }
+        Ok(())
+    }
+
+    /// Its name follows from the pod's UID, so that a create that is repeated cannot make a second claim.
+    async fn create(
+        &self,
+        pod: &Pod,
+        alias: &Text,
+        template: &Text,
+        Context { api, events, .. }: &Context,
+    ) -> Result<(), Error> {
+        let (key, pods) = (&pod.meta.key, &self.pods.source().resource);
+        let warn = |why: String| {
+            events.warn(
+                &Subject::new(pods, &pod.meta),
+                "FailedResourceClaimCreation",
+                format!("Claim {alias}: {why}"),
+            )
+        };
+        let Some(template) = self.templates.get(&key.sibling(template.clone())) else {
+            warn(format!("there is no ResourceClaimTemplate {template}; create it"));
+            return Ok(());
+        };
+        let (given, prefix) = (&template.spec.metadata, format!("{}-{alias}-", key.name));
+        let name = super::workload::pod_writes::derived_name(&prefix, &format!("{}/{alias}", pod.meta.uid));
+        let mut metadata = json!({
+            "name": name, "generateName": prefix, "labels": given["labels"], "annotations": given["annotations"],
+            "ownerReferences": [controller_reference(pods, &pod.meta)],
+        });
+        metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(alias);
+        let collection = self.claims.source().resource.collection(&key.namespace);
+        let outcome =
+            api.create(collection, &json!({"metadata": metadata, "spec": template.spec.spec})).await;
+        let is_admin =
+            DeviceRequests::deserialize(&template.spec.spec["devices"]).is_ok_and(|it| it.has_admin_access());
+        self.creates
+            .with_label_values(&[if outcome.is_ok() { "success" } else { "failure" }, &is_admin.to_string()])
+            .inc();
+        outcome.as_ref().err().filter(|error| error.is_news()).inspect(|error| warn(error.to_string()));
+        outcome.map(drop)
+    }
+
+    async fn free(&self, key: &Key, api: &Api) -> Result<(), Error> {
+        let Some(claim) = self.claims.get(key) else { return Ok(()) };
+        let (resource, mut departed) = (&self.claims.source().resource, Vec::new());
+        for consumer in claim.status.reserved_for.iter().filter(|it| it.is_pod()) {
+            let mut pod =
+                self.pods.get(&key.sibling(consumer.name.clone())).filter(|pod| pod.meta.uid == consumer.uid);
+            // Its devices would go to another pod, so its absence from a cache is not enough.
+            if pod.is_none() && crate::client::is_segment(&consumer.name) {
+                let live =
+                    api.get(key.sibling(consumer.name.clone()).path(&self.pods.source().resource)).await?;
+                pod = live
+                    .map(|json| Pod::decode(&json))
+                    .transpose()?
+                    .filter(|pod| pod.meta.uid == consumer.uid)
+                    .map(Arc::new);
+            }
+            departed.extend(pod.is_none_or(|pod| is_done(&pod)).then(|| consumer.uid.clone()));
+        }
+        match plan::plan(
+            &claim,
+            &departed,
+            controller_of(&claim.meta, &self.pods).is_some_and(|pod| is_done(&pod)),
+        ) {
+            Step::Rest => {}
+            Step::SetStatus(status, is_freed) => {
+                let mut object = claim.raw.edit()?;
+                object["status"] = json!(status);
+                let stored =
+                    DeviceClaim::decode(&api.update(key.path(resource).join("status"), &object).await?)?;
+                // Only now is it known that the finalizer is not that of an allocation which is about to be written.
+                stored
+                    .hold(api, resource, FINALIZER, !is_freed && stored.meta.has_finalizer(FINALIZER))
+                    .await?;
+            }
+            Step::Unprotect => claim.hold(api, resource, FINALIZER, false).await?,
+            Step::Delete => drop(api.delete(key.path(resource), &claim.meta.uid, None, None).await?),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,80 @@
+//! The subsets that a Service's Endpoints should have.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::Text;
+use crate::controllers::network::backend;
+use crate::controllers::network::view::{Port, Service, Target};
+use crate::controllers::workload::pod::Pod;
+
+/// The addresses that one object may hold.
+const CAPACITY: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers::network) struct Subset {
+    pub(in crate::controllers::network) ports: BTreeSet<Port>,
+    pub(in crate::controllers::network) addresses: BTreeSet<Address>,
+    pub(in crate::controllers::network) not_ready_addresses: BTreeSet<Address>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::controllers::network) struct Address {
+    pub(in crate::controllers::network) ip: String,
+    pub(in crate::controllers::network) hostname: Option<Text>,
+    pub(in crate::controllers::network) node_name: Option<Text>,
+    pub(in crate::controllers::network) target_ref: Option<Target>,
+}
+
+/// Also says whether addresses were left out. Of those, the ones in `current` are the last to go.
+pub(in crate::controllers::network) fn subsets(
+    service: &Service,
+    pods: &[Arc<Pod>],
+    current: &BTreeSet<Subset>,
+) -> (BTreeSet<Subset>, bool) {
+    let (spec, mut by_port) = (&service.spec, BTreeMap::<_, [BTreeSet<Address>; 2]>::new());
+    for pod in pods.iter().filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting()) {
+        let Some(ip) = backend::address(pod, spec.ip_families.first().copied().unwrap_or_default()) else {
+            continue;
+        };
+        let (hostname, node_name) = (backend::hostname(service, pod), backend::node_name(pod));
+        let address =
+            Address { ip: ip.to_string(), hostname, node_name, target_ref: Some(backend::target(pod)) };
+        let portless = (spec.ports.is_empty() && service.is_headless()).then_some(None);
+        for port in backend::ports(service, pod).into_iter().map(Some).chain(portless) {
+            let is_ready = pod.is_ready || spec.publish_not_ready_addresses;
+            by_port.entry(port).or_default()[usize::from(!is_ready)].insert(address.clone());
+        }
+    }
+    let mut by_addresses = BTreeMap::<_, BTreeSet<_>>::new();
+    by_port.into_iter().for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
+    let (mut lists, ports): (Vec<_>, Vec<_>) = by_addresses.into_iter().unzip();
+
+    let listed: BTreeSet<_> =
+        current.iter().flat_map(|it| it.addresses.iter().chain(&it.not_ready_addresses)).collect();
+    let is_truncated = lists.iter().flatten().map(BTreeSet::len).sum::<usize>() > CAPACITY;
+    let mut room = CAPACITY;
+    // The ready first. Each subset keeps its share.
+    for readiness in (0..2).filter(|_| is_truncated) {
+        let mut left: usize = lists.iter().map(|list| list[readiness].len()).sum();
+        for list in lists.iter_mut().map(|list| &mut list[readiness]).filter(|list| !list.is_empty()) {
+            let (size, (old, new)) = (
+                list.len(),
+                std::mem::take(list).into_iter().partition::<Vec<_>, _>(|it| listed.contains(it)),
+            );
+            *list = old.into_iter().chain(new).take((size * room).div_ceil(left)).collect();
+            (left, room) = (left - size, room - list.len());
+        }
+    }
+    let subsets = lists.into_iter().zip(ports).filter(|(list, _)| list.iter().any(|it| !it.is_empty()));
+    let subset = |([addresses, not_ready_addresses], ports): ([_; 2], _)| Subset {
+        ports,
+        addresses,
+        not_ready_addresses,
+    };
+    (subsets.map(subset).collect(), is_truncated)
+}

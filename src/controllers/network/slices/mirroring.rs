@@ -1,0 +1,138 @@
+//! Copies the Endpoints that a user keeps for a Service without a selector into EndpointSlices.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use super::pack::Wanted;
+use super::view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, State};
+use super::writes::{Contents, Shelf};
+use crate::cache::{AnyCache, Cache, Key};
+use crate::controllers::network::endpoints::Endpoints;
+use crate::controllers::network::endpoints::plan::Address;
+use crate::controllers::network::view::{Family, LOCK, Service, TRIGGER_TIME, labels_with};
+use crate::controllers::object::Selects;
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::ownership::{controller_reference, wake_on_change};
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let (tuning, slices) = (&setup.settings.network, setup.cache::<EndpointSlice, _>());
+    let names = (MANAGER, "endpoint_slice_mirroring_controller");
+    let controller = Controller {
+        services: setup.cache::<v1::Service, _>(),
+        endpoints: setup.cache::<v1::Endpoints, _>(),
+        shelf: Shelf::new(slices.clone(), names, tuning.mirrored_per_subset, setup.manager.registry())?,
+        batch_period: tuning.mirroring.batch_period,
+    };
+    let settings = Settings {
+        queue: "endpoint_slice_mirroring".into(),
+        component: "endpoint-slice-mirroring-controller".into(),
+        caches: vec![controller.services.clone(), controller.endpoints.clone(), slices],
+        workers: tuning.mirroring.workers,
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+struct Controller {
+    services: Arc<Cache<Service>>,
+    endpoints: Arc<Cache<Endpoints>>,
+    shelf: Shelf,
+    batch_period: Duration,
+}
+
+impl Reconciler for Controller {
+    type Key = Key;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        wake_on_change(&*self.services, queue);
+        self.shelf.wake_owners(queue, self.batch_period);
+        let (queue, delay) = (queue.clone(), self.batch_period);
+        self.endpoints.subscribe(move |change| {
+            change.both().take(1).for_each(|it| queue.add_after(it.meta.key.clone(), delay))
+        });
+    }
+
+    fn backlog(&self) -> Vec<Key> {
+        [backlog_of(&*self.endpoints), self.shelf.owners()].concat()
+    }
+
+    fn subject(&self, key: &Key) -> Option<Subject> {
+        Subject::cached(&*self.endpoints, key)
+    }
+
+    async fn reconcile(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
+        let is_manual = self.services.get(key).is_some_and(|service| service.spec.selector().is_empty());
+        let source = self.endpoints.get(key).filter(|it| {
+            is_manual
+                && it.meta.labels.get("endpointslice.kubernetes.io/skip-mirror") != Some("true")
+                && !it.annotations.contains_key(LOCK)
+        });
+        let resource = &self.endpoints.source().resource;
+        let contents = source.map(|source| {
+            let (endpoints, skipped) = mirror(&source, self.shelf.per_slice);
+            if skipped > 0 {
+                let message = format!(
+                    "{skipped} addresses are malformed, or beyond {} in their subset",
+                    self.shelf.per_slice
+                );
+                events.warn(&Subject::new(resource, &source.meta), "TooManyAddressesToMirror", message);
+            }
+            let mut annotations = source.annotations.clone();
+            annotations.retain(|name, _| {
+                ![TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-configuration"].contains(&&**name)
+            });
+            Contents {
+                owner: controller_reference(resource, &source.meta),
+                is_owner_deleting: source.meta.is_deleting(),
+                labels: labels_with(
+                    &source.meta.labels,
+                    &[(SERVICE_LABEL, &key.name), (MANAGER_LABEL, MANAGER)],
+                ),
+                annotations: Some(annotations),
+                trigger: None,
+                endpoints,
+            }
+        });
+        self.shelf.store(api, key, contents).await?;
+        Ok(Action::await_change())
+    }
+}
+
+/// Also returns how many addresses were left out.
+pub(in crate::controllers::network) fn mirror(source: &Endpoints, per_subset: usize) -> (Wanted, usize) {
+    let (mut wanted, mut skipped) = (Wanted::new(), 0);
+    for subset in &source.body.subsets {
+        let all = subset
+            .addresses
+            .iter()
+            .map(|it| (it, true))
+            .chain(subset.not_ready_addresses.iter().map(|it| (it, false)));
+        skipped += all.clone().count();
+        let valid = all.filter_map(|(it, is_ready)| {
+            Some((it.ip.parse::<IpAddr>().ok()?.to_canonical(), it.clone(), is_ready))
+        });
+        for (ip, Address { hostname, node_name, target_ref, .. }, is_ready) in valid.take(per_subset) {
+            let conditions = State { ready: Some(is_ready), ..State::default() };
+            let endpoint = Endpoint {
+                addresses: vec![ip.to_string()],
+                conditions,
+                hostname,
+                node_name,
+                target_ref,
+                ..Endpoint::default()
+            };
+            wanted.entry((Family::of(ip), subset.ports.clone())).or_default().push(endpoint);
+            skipped -= 1;
+        }
+    }
+    (wanted, skipped)
+}

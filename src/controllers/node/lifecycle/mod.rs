@@ -1,0 +1,251 @@
+//! Notices nodes that have stopped reporting, and keeps each node's taints true to its conditions.
+
+pub(super) mod monitor;
+pub(super) mod taints;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1;
+use monitor::{Monitor, Pulse};
+use parking_lot::Mutex;
+use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
+use serde_json::json;
+use taints::Eviction;
+
+use super::{Tuning, amend};
+use crate::cache::{AnyCache, Cache, Key, Metadata, Source, Term, Text, Version};
+use crate::client::{Api, Client, Error, Resource};
+use crate::controllers::census;
+use crate::controllers::condition::Truth;
+use crate::controllers::each::wake;
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::bulk::all;
+use crate::controllers::workload::node::{self, Node};
+use crate::controllers::workload::pod::Pod;
+use crate::controllers::workload::pod_status;
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+const LEASES: &str = "kube-node-lease";
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let (nodes, registry) = (setup.cache::<v1::Node, Node>(), setup.manager.registry());
+    let gauge = |name, amount: fn(&monitor::Zone) -> f64| {
+        let nodes = nodes.clone();
+        census::register(registry, name, ["zone"], move || {
+            monitor::zones(&nodes.list()).iter().map(|(name, zone)| ([name.clone()], amount(zone))).collect()
+        })
+    };
+    gauge(("node_collector_zone_size", "Nodes in a zone."), |zone| zone.size as f64)?;
+    gauge(("node_collector_unhealthy_nodes_in_zone", "Nodes that are not ready."), |zone| {
+        zone.unready as f64
+    })?;
+    gauge(("node_collector_zone_health", "The percentage that is ready."), |zone| {
+        100. * (1. - zone.unready as f64 / zone.size as f64)
+    })?;
+    let controller = Controller {
+        pods: setup.cache::<v1::Pod, _>(),
+        leases: setup
+            .manager
+            .caches()
+            .declare(Source { namespace: Some(LEASES.into()), ..Resource::of::<Lease>().into() }),
+        nodes,
+        reader: setup.manager.cluster().ungated("node-leases"),
+        tuning: setup.settings.nodes.clone(),
+        monitor: Mutex::default(),
+        ahead: Mutex::default(),
+        evictions: register_int_counter_vec_with_registry!(
+            "node_collector_evictions_total",
+            "Nodes tainted for eviction.",
+            &["zone"],
+            registry
+        )?,
+    };
+    let settings = Settings {
+        queue: "node_lifecycle_controller".into(),
+        component: "node-controller".into(),
+        caches: vec![controller.nodes.clone(), controller.pods.clone(), controller.leases.clone()],
+        workers: 8,
+        longest_backoff: controller.tuning.period,
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Monitor,
+    Node(Key),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Monitor => f.write_str("all nodes"),
+            Self::Node(key) => key.fmt(f),
+        }
+    }
+}
+
+struct Controller {
+    nodes: Arc<Cache<Node>>,
+    pods: Arc<Cache<Pod>>,
+    leases: Arc<Cache<Metadata>>,
+    /// The manager's own identity, since stock's role may not read Leases.
+    reader: Client,
+    /// By node, the versions of Leases that were read from the server and that the cache has yet to show.
+    ahead: Mutex<HashMap<Text, Version>>,
+    tuning: Tuning,
+    monitor: Mutex<Monitor>,
+    evictions: IntCounterVec,
+}
+
+/// A kubelet that reports its node unready is alive, and keeps its pods' status itself.
+fn is_unreachable(node: &Node) -> bool {
+    node.condition("Ready") == Some(Truth::Unknown)
+}
+
+impl Reconciler for Controller {
+    type Key = Task;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        wake(&self.nodes, queue, |node| [Task::Node(node.meta.key.clone())]);
+        let nodes = self.nodes.clone();
+        wake(&self.pods, queue, move |pod| {
+            let node = pod.is_ready.then(|| node::named(&nodes, &pod.node.0)).flatten();
+            node.filter(|node| is_unreachable(node)).map(|node| Task::Node(node.meta.key.clone()))
+        });
+    }
+
+    fn backlog(&self) -> Vec<Task> {
+        [Task::Monitor].into_iter().chain(backlog_of(&*self.nodes).into_iter().map(Task::Node)).collect()
+    }
+
+    fn subject(&self, task: &Task) -> Option<Subject> {
+        let Task::Node(key) = task else { return None };
+        Subject::cached(&*self.nodes, key)
+    }
+
+    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
+        match task {
+            Task::Monitor => {
+                self.review(context).await?;
+                return Ok(Action::requeue(self.tuning.period));
+            }
+            Task::Node(key) => {
+                if let Some(node) = self.nodes.get(key) {
+                    self.tend(&node, context).await?;
+                }
+            }
+        }
+        Ok(Action::await_change())
+    }
+}
+
+impl Controller {
+    fn cached_lease(&self, node: &Text) -> Option<Version> {
+        Some(self.leases.get(&Key::new(LEASES, node.clone()))?.0.version.clone())
+    }
+
+    async fn review(&self, context: &Context) -> Result<(), Error> {
+        let ahead = {
+            let mut ahead = self.ahead.lock();
+            ahead.retain(|name, read| {
+                self.cached_lease(name).as_ref() < Some(read) && node::named(&self.nodes, name).is_some()
+            });
+            ahead.clone()
+        };
+        let lease = |node: &Node| {
+            ahead.get(&node.meta.key.name).cloned().or_else(|| self.cached_lease(&node.meta.key.name))
+        };
+        let mut findings = self.monitor.lock().review(&self.nodes.list(), lease, &self.tuning, Moment::now());
+        // While the cache is behind we hear of heartbeats late, and an outage of all could pass for one of a few.
+        findings.evictions.retain(|(_, eviction)| ahead.is_empty() || *eviction != Eviction::Begin);
+        let condemned =
+            all(findings.silent.iter().map(|(node, pulse)| self.condemn(node, pulse, context)).collect())
+                .await;
+        let taint = async |(node, eviction): &(Arc<Node>, Eviction)| {
+            let Some(taints) = taints::corrected(node, *eviction, Timestamp::now()) else { return Ok(()) };
+            amend(&context.api, node, None, json!({"spec": {"taints": taints}})).await?;
+            self.evictions
+                .with_label_values(&[monitor::zone_of(node)])
+                .inc_by((*eviction == Eviction::Begin).into());
+            Ok(())
+        };
+        all(findings.evictions.iter().map(taint).collect()).await.outcome.and(condemned.outcome)
+    }
+
+    async fn condemn(&self, node: &Node, (lease, _): &Pulse, context: &Context) -> Result<(), Error> {
+        // It may be our watch that has fallen silent. For that of nodes, the write's own condition covers this.
+        let reader = Api::new(self.reader.clone(), context.draining.clone());
+        let live = reader
+            .find::<Metadata>(self.leases.source().resource.collection(LEASES), &node.meta.key.name)
+            .await?;
+        if let Some(live) = live.filter(|live| Some(&live.0.version) != lease.as_ref()) {
+            self.ahead.lock().insert(node.meta.key.name.clone(), live.0.version.clone());
+            return Ok(());
+        }
+        let now = Timestamp::now();
+        let unknown =
+            ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].into_iter().filter_map(|kind| {
+                let mut condition = json!({"type": kind, "status": "Unknown", "lastTransitionTime": now});
+                let (reason, message) = match node.condition(kind) {
+                    Some(Truth::Unknown) => return None,
+                    Some(_) => ("NodeStatusUnknown", "Kubelet stopped posting node status."),
+                    None => {
+                        condition["lastHeartbeatTime"] = json!(node.meta.created);
+                        ("NodeStatusNeverUpdated", "Kubelet never posted node status.")
+                    }
+                };
+                (condition["reason"], condition["message"]) = (reason.into(), message.into());
+                Some(condition)
+            });
+        amend(&context.api, node, Some("status"), json!({"status": {"conditions": Vec::from_iter(unknown)}}))
+            .await?;
+        if node.is_ready() {
+            let message = format!("Node {} status is now: NodeNotReady", node.meta.key);
+            context.events.note(
+                &Subject::new(&self.nodes.source().resource, &node.meta),
+                "NodeNotReady",
+                message,
+            );
+        }
+        Ok(())
+    }
+
+    async fn tend(&self, node: &Node, Context { api, events, .. }: &Context) -> Result<(), Error> {
+        let mut patch = json!({});
+        if let Some(taints) = taints::corrected(node, Eviction::AsItIs, Timestamp::now()) {
+            patch["spec"]["taints"] = json!(taints);
+        }
+        for (label, value) in taints::legacy_labels(node) {
+            patch["metadata"]["labels"][label] = value.into();
+        }
+        let amended = if patch == json!({}) { Ok(()) } else { amend(api, node, None, patch).await };
+        let pods = if is_unreachable(node) {
+            self.pods.find([Term::OnNode(&node.meta.key.name)])
+        } else {
+            Vec::new()
+        };
+        let mark = async |pod: &Arc<Pod>| {
+            let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": Timestamp::now()});
+            pod_status::amend(api, pod, json!({"conditions": [unready]})).await?;
+            events.warn(
+                &Subject::new(&self.pods.source().resource, &pod.meta),
+                "NodeNotReady",
+                "Node is not ready".into(),
+            );
+            Ok(())
+        };
+        // A conflict says that the node has changed, and it may have come back.
+        if amended.as_ref().is_err_and(Error::is_conflict) {
+            return amended;
+        }
+        all(pods.iter().filter(|pod| pod.is_ready).map(mark).collect()).await.outcome.and(amended)
+    }
+}

@@ -1,0 +1,87 @@
+//! The taints and labels that follow from a node's own state.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::controllers::condition::Truth;
+use crate::controllers::workload::node::{Node, Taint, TaintEffect};
+
+const PREFIX: &str = "node.kubernetes.io/";
+const UNREADINESS: [&str; 2] = ["not-ready", "unreachable"];
+const TROUBLES: [(&str, &str); 4] = [
+    ("MemoryPressure", "memory-pressure"),
+    ("DiskPressure", "disk-pressure"),
+    ("PIDPressure", "pid-pressure"),
+    ("NetworkUnavailable", "network-unavailable"),
+];
+
+/// What is to become of the taint that evicts from a node that is not ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::controllers::node) enum Eviction {
+    /// It stays if it is there.
+    AsItIs,
+    Begin,
+    CallOff,
+}
+
+fn name(taint: &Taint) -> Option<&str> {
+    taint.key.strip_prefix(PREFIX)
+}
+
+fn is_evicting(taint: &Taint) -> bool {
+    taint.effect == Some(TaintEffect::NoExecute)
+        && name(taint).is_some_and(|name| UNREADINESS.contains(&name))
+}
+
+pub(super) fn is_being_evicted(node: &Node) -> bool {
+    node.taints.iter().any(is_evicting)
+}
+
+/// The node's taints as they should be, if that differs. Those that are not ours stay, in their order.
+pub(in crate::controllers::node) fn corrected(
+    node: &Node,
+    eviction: Eviction,
+    now: Timestamp,
+) -> Option<Vec<Taint>> {
+    let unreadiness = match node.condition("Ready") {
+        Some(Truth::False) => Some(UNREADINESS[0]),
+        Some(Truth::Unknown) => Some(UNREADINESS[1]),
+        Some(Truth::True) | None => None,
+    };
+    let troubles =
+        TROUBLES.iter().filter(|(kind, _)| node.condition(kind) == Some(Truth::True)).map(|it| it.1);
+    let repelling =
+        unreadiness.into_iter().chain(troubles).chain(node.is_unschedulable.then_some("unschedulable"));
+    let evicts = eviction == Eviction::Begin || (eviction == Eviction::AsItIs && is_being_evicted(node));
+    let evicting = unreadiness.filter(|_| evicts).map(|name| (name, TaintEffect::NoExecute));
+    let mut missing = Vec::from_iter(repelling.map(|name| (name, TaintEffect::NoSchedule)).chain(evicting));
+
+    let is_ours = |taint: &Taint| {
+        let known = UNREADINESS.into_iter().chain(TROUBLES.map(|it| it.1)).chain(["unschedulable"]);
+        (is_evicting(taint) && (node.condition("Ready").is_some() || eviction == Eviction::CallOff))
+            || (taint.effect == Some(TaintEffect::NoSchedule) && known.map(Some).any(|it| it == name(taint)))
+    };
+    let mut taints = node.taints.to_vec();
+    taints.retain(|taint| {
+        let wanted = missing
+            .extract_if(.., |(wanted, effect)| (Some(*wanted), Some(*effect)) == (name(taint), taint.effect));
+        wanted.count() > 0 || !is_ours(taint)
+    });
+    let new = |(name, effect)| Taint {
+        key: format!("{PREFIX}{name}").into(),
+        effect: Some(effect),
+        time_added: Some(Time(now)),
+        ..Taint::default()
+    };
+    taints.extend(missing.into_iter().map(new));
+    (taints != *node.taints).then_some(taints)
+}
+
+/// The labels from before 1.18 that are missing or wrong.
+pub(super) fn legacy_labels(node: &Node) -> Vec<(String, &str)> {
+    let labels = &node.meta.labels;
+    let wanted = ["os", "arch"].into_iter().filter_map(|it| {
+        Some((format!("beta.kubernetes.io/{it}"), labels.get(&format!("kubernetes.io/{it}"))?))
+    });
+    wanted.filter(|(key, value)| labels.get(key) != Some(value)).collect()
+}

@@ -1,0 +1,114 @@
+//! A ResourceQuota, and its scopes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::controllers::object::{Indexed, Object};
+use crate::controllers::workload::pod::Pod;
+use crate::controllers::workload::quantity::Sum;
+
+pub(super) type Quota = Object<Spec, Status>;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    /// As text, so that the status repeats it exactly.
+    pub(super) hard: BTreeMap<String, String>,
+    scopes: Vec<Scope>,
+    scope_selector: ScopeSelector,
+}
+
+impl Indexed for Spec {}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub(super) hard: BTreeMap<String, String>,
+    pub(super) used: BTreeMap<String, Sum>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ScopeSelector {
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Expression {
+    scope_name: Scope,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+enum Scope {
+    Terminating,
+    NotTerminating,
+    BestEffort,
+    NotBestEffort,
+    PriorityClass,
+    CrossNamespacePodAffinity,
+    VolumeAttributesClass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Expression {
+    fn admits(&self, value: Option<&str>) -> bool {
+        let is_listed = self.values.iter().any(|it| Some(&**it) == value);
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+impl Spec {
+    fn all_scopes(&self, holds: impl Fn(&Expression) -> bool) -> bool {
+        let plain =
+            |scope: &Scope| Expression { scope_name: *scope, operator: Operator::Exists, values: Vec::new() };
+        self.scopes.iter().all(|scope| holds(&plain(scope)))
+            && self.scope_selector.match_expressions.iter().all(holds)
+    }
+
+    /// Kinds other than pods and claims are in no scope.
+    pub(super) fn is_unscoped(&self) -> bool {
+        self.all_scopes(|_| false)
+    }
+
+    pub(super) fn covers_pod(&self, pod: &Pod) -> bool {
+        let shape = &pod.shape;
+        self.all_scopes(|it| match it.scope_name {
+            Scope::Terminating => shape.active_deadline_seconds.is_some(),
+            Scope::NotTerminating => shape.active_deadline_seconds.is_none(),
+            Scope::BestEffort => shape.is_best_effort(),
+            Scope::NotBestEffort => !shape.is_best_effort(),
+            Scope::PriorityClass => it.admits(shape.priority_class_name.as_deref()),
+            Scope::CrossNamespacePodAffinity => pod.rare().looks_across_namespaces,
+            Scope::VolumeAttributesClass => false,
+        })
+    }
+
+    /// `classes` are the VolumeAttributesClasses that a claim has, or is changing to.
+    pub(super) fn covers_claim(&self, classes: &[&str]) -> bool {
+        self.all_scopes(|it| {
+            it.scope_name == Scope::VolumeAttributesClass
+                && if classes.is_empty() {
+                    it.admits(None)
+                } else {
+                    classes.iter().any(|class| it.admits(Some(class)))
+                }
+        })
+    }
+}

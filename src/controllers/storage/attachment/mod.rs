@@ -1,0 +1,324 @@
+//! Attaches CSI volumes to the nodes whose pods need them, and detaches them when that is safe.
+//!
+//! All its state is in VolumeAttachments and in nodes' status, so a new leader has nothing to rebuild. A key is a
+//! disk, whatever volumes name it, so no two decisions about one are ever made at once.
+
+pub(super) mod plan;
+mod view;
+mod writes;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{self, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::storage::v1::{CSIDriver, VolumeAttachment};
+use parking_lot::Mutex;
+use plan::{Link, Site, UNMOUNT_TIMEOUT};
+use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
+use view::{Attachment, Driver};
+
+use super::IN_TREE;
+use super::volume::{self, Csi, Volume};
+use crate::cache::{Cache, Key, Term, Text};
+use crate::controllers::each::wake;
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::claim::{Claim, Phase};
+use crate::controllers::workload::node::{self, Node};
+use crate::controllers::workload::pod::Pod;
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject};
+
+/// An attachment names its disk only through its volume. Without that, its changes wake nothing.
+const ORPHAN_POLL: Duration = Duration::from_secs(2);
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let controller = Controller {
+        pods: setup.cache::<v1::Pod, _>(),
+        nodes: setup.cache::<v1::Node, _>(),
+        claims: setup.cache::<PersistentVolumeClaim, _>(),
+        volumes: setup.cache::<PersistentVolume, _>(),
+        attachments: setup.cache::<VolumeAttachment, _>(),
+        drivers: setup.cache::<CSIDriver, _>(),
+        has_timeout: setup.settings.storage.forces_detach_on_timeout,
+        memories: Mutex::default(),
+        forced: register_int_counter_vec_with_registry!(
+            "attach_detach_controller_attachdetach_controller_forced_detaches",
+            "Volumes that were detached while their node said that they were in use.",
+            &["reason"],
+            setup.manager.registry()
+        )?,
+    };
+    let Controller { pods, nodes, claims, volumes, attachments, drivers, .. } = &controller;
+    let settings = Settings {
+        queue: "volume_attachments".into(),
+        component: "attachdetach-controller".into(),
+        caches: vec![
+            pods.clone(),
+            nodes.clone(),
+            claims.clone(),
+            volumes.clone(),
+            attachments.clone(),
+            drivers.clone(),
+        ],
+        longest_backoff: Duration::from_secs(120),
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Disk(Csi),
+    /// A pod with a volume that we cannot attach.
+    Warn(Key),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disk(disk) => disk.fmt(f),
+            Self::Warn(pod) => write!(f, "pod {pod}"),
+        }
+    }
+}
+
+struct Controller {
+    pods: Arc<Cache<Pod>>,
+    nodes: Arc<Cache<Node>>,
+    claims: Arc<Cache<Claim>>,
+    volumes: Arc<Cache<Volume>>,
+    attachments: Arc<Cache<Attachment>>,
+    drivers: Arc<Cache<Driver>>,
+    has_timeout: bool,
+    memories: Mutex<HashMap<Csi, Memory>>,
+    forced: IntCounterVec,
+}
+
+/// By node.
+#[derive(Default)]
+struct Memory {
+    unwanted_since: HashMap<Text, Moment>,
+    /// With the name of the volume that the attachment was for.
+    doubtful: HashMap<Text, Text>,
+}
+
+/// One disk on one node.
+#[derive(Default)]
+struct Place {
+    node: Option<Arc<Node>>,
+    attachment: Option<Arc<Attachment>>,
+    /// Those that need it, each with the name of the volume that it knows it by.
+    pods: Vec<(Arc<Pod>, Text)>,
+}
+
+fn needs_volumes(pod: &Pod) -> bool {
+    !pod.node.is_empty() && !pod.has_ended() && !pod.rare().has_stopped
+}
+
+impl Controller {
+    fn volume_of(&self, claim: &Claim) -> Option<Arc<Volume>> {
+        self.volumes
+            .get(&volume::key(&claim.spec.volume_name))
+            .filter(|it| claim.status.phase == Phase::Bound && it.is_for(claim))
+    }
+
+    fn tasks_of(&self, pod: &Pod) -> Vec<Task> {
+        let claims = pod
+            .rare()
+            .mounts
+            .iter()
+            .filter_map(|mount| self.claims.get(&pod.meta.key.sibling(mount.claim.clone())));
+        let volumes = Vec::from_iter(claims.filter_map(|claim| self.volume_of(&claim)));
+        let is_stuck = needs_volumes(pod)
+            && !pod.is_ready
+            && (pod.rare().has_in_tree_volume || volumes.iter().any(|it| it.is_in_tree()));
+        volumes
+            .iter()
+            .filter_map(|it| it.spec.csi.clone())
+            .map(Task::Disk)
+            .chain(is_stuck.then(|| Task::Warn(pod.meta.key.clone())))
+            .collect()
+    }
+
+    fn disk_named(&self, volume: &Text) -> Option<Task> {
+        self.volumes.get(&volume::key(volume))?.spec.csi.clone().map(Task::Disk)
+    }
+
+    fn places(&self, disk: &Csi, volumes: &[Arc<Volume>], memory: &Memory) -> BTreeMap<Text, Place> {
+        let mut places = BTreeMap::<Text, Place>::new();
+        let is_required = self
+            .drivers
+            .get(&volume::key(&disk.driver))
+            .is_none_or(|it| it.spec.attach_required != Some(false));
+        for volume in volumes {
+            let claim = volume.spec.claim_ref.as_ref().and_then(|it| self.claims.get(&it.key()));
+            for claim in claim
+                .filter(|claim| {
+                    is_required && self.volume_of(claim).is_some_and(|it| it.meta.uid == volume.meta.uid)
+                })
+                .iter()
+            {
+                let Key { namespace, name } = &claim.meta.key;
+                for pod in self
+                    .pods
+                    .find([Term::Referring { namespace, name }])
+                    .into_iter()
+                    .filter(|pod| needs_volumes(pod) && claim.is_mounted_by(pod))
+                {
+                    places
+                        .entry(pod.node.0.clone())
+                        .or_default()
+                        .pods
+                        .push((pod, volume.meta.key.name.clone()));
+                }
+            }
+        }
+        let attached = self
+            .attachments
+            .find(volumes.iter().map(|it| Term::Referring { namespace: "", name: &it.meta.key.name }));
+        let listing = self.nodes.find([Term::Referring { namespace: "", name: &disk.to_string() }]);
+        let names = attached
+            .iter()
+            .map(|it| &it.spec.node_name)
+            .chain(listing.iter().map(|it| &it.meta.key.name))
+            .chain(memory.doubtful.keys())
+            // Once it is unlisted, nothing else leads to an attachment whose volume has gone.
+            .chain(memory.unwanted_since.keys());
+        for name in names {
+            places.entry(name.clone()).or_default();
+        }
+        for (name, place) in &mut places {
+            place.node = node::named(&self.nodes, name);
+            place.attachment = self.attachments.get(&Key::new("", disk.attachment_name(name)));
+        }
+        places
+    }
+
+    async fn tend(&self, disk: &Csi, memory: &mut Memory, context: &Context) -> Result<Action, Failure> {
+        let (volumes, name, now) =
+            (self.volumes.find([disk.term()]), Text::from(disk.to_string()), Moment::now());
+        let places = self.places(disk, &volumes, memory);
+        let attachments = places.values().filter_map(|it| it.attachment.as_ref());
+        let sources = Vec::from_iter(attachments.map(|it| &it.spec.source.persistent_volume_name));
+        // Stock attached it for a built-in plug-in. We cannot tell which pods use it, so it must stay.
+        let is_translated = |name: &&Text| {
+            name.is_empty() || self.volumes.get(&volume::key(name)).is_some_and(|it| it.spec.csi.is_none())
+        };
+        if sources.iter().any(is_translated) {
+            return Ok(Action::await_change());
+        }
+        let poll = sources.iter().any(|name| self.disk_named(name).is_none()).then_some(ORPHAN_POLL);
+        memory.doubtful.retain(|node, _| places[node].attachment.is_none());
+        memory.unwanted_since.retain(|node, _| {
+            places.get(node).is_some_and(|it| it.pods.is_empty() && it.attachment.is_some())
+        });
+        let mut site = |(node_name, Place { node, attachment, pods }): (&Text, &Place)| {
+            let is_unready = node.as_ref().is_some_and(|node| !node.is_ready());
+            let since = (pods.is_empty() && attachment.is_some())
+                .then(|| *memory.unwanted_since.entry(node_name.clone()).or_insert(now));
+            Site {
+                node: node_name.clone(),
+                link: match attachment {
+                    None if memory.doubtful.contains_key(node_name) => Link::Doubtful,
+                    None => Link::Absent,
+                    Some(it) if it.meta.is_deleting() => Link::Detaching,
+                    Some(it) if it.status.attached => Link::Attached,
+                    Some(_) => Link::Attaching,
+                },
+                // On a node that has gone, what is attached stays until its pods have gone too.
+                is_wanted: !pods.is_empty()
+                    && node.as_ref().map_or(attachment.is_some(), |node| node.delegates_attachment),
+                is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| it.name == name),
+                is_in_use: node
+                    .iter()
+                    .any(|node| node.volumes_in_use.contains(&name) || !node.delegates_attachment),
+                is_out_of_service: node.iter().any(|node| node.is_out_of_service()),
+                waited: since.filter(|_| self.has_timeout && is_unready).map(|since| now.since(since)),
+            }
+        };
+        let sites = Vec::from_iter(places.iter().map(&mut site));
+        let is_shareable =
+            volumes.iter().all(|it| it.spec.access_modes.iter().any(|mode| mode.ends_with("Many")));
+        let mut outcome = Ok(());
+        for ((site, place), step) in sites.iter().zip(places.values()).zip(plan::plan(&sites, is_shareable)) {
+            outcome = outcome.and(self.take(step, disk, (site, place), memory, context).await);
+        }
+        outcome?;
+        let left = sites.iter().filter_map(|site| UNMOUNT_TIMEOUT.checked_sub(site.waited?));
+        Ok(Action::requeue_if(left.chain(poll).min()))
+    }
+}
+
+impl Reconciler for Controller {
+    type Key = Task;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        let this = self.clone();
+        wake(&self.pods, queue, move |pod| this.tasks_of(pod));
+        let this = self.clone();
+        wake(&self.claims, queue, move |claim| this.disk_named(&claim.spec.volume_name));
+        let this = self.clone();
+        wake(&self.attachments, queue, move |it| this.disk_named(&it.spec.source.persistent_volume_name));
+        wake(&self.volumes, queue, |volume| volume.spec.csi.clone().map(Task::Disk));
+        let this = self.clone();
+        wake(&self.drivers, queue, move |_| this.backlog());
+        let (this, queue) = (self.clone(), queue.clone());
+        self.nodes.subscribe(move |change| {
+            let state = |it: &Node| {
+                (
+                    it.volumes_in_use.clone(),
+                    it.volumes_attached.clone(),
+                    it.is_ready(),
+                    it.is_out_of_service(),
+                    it.delegates_attachment,
+                )
+            };
+            for node in change.both().filter(|_| change.old.map(state) != change.new.map(state)) {
+                let here = [Term::OnNode(&node.meta.key.name)];
+                let (pods, attachments) = (this.pods.find(here), this.attachments.find(here));
+                let listed =
+                    node.volumes_attached.iter().filter_map(|it| Csi::parse(&it.name)).map(Task::Disk);
+                let attached = attachments
+                    .iter()
+                    .filter_map(|it| this.disk_named(&it.spec.source.persistent_volume_name));
+                listed
+                    .chain(attached)
+                    .chain(pods.iter().flat_map(|pod| this.tasks_of(pod)))
+                    .for_each(|task| queue.add(task));
+            }
+        });
+    }
+
+    fn backlog(&self) -> Vec<Task> {
+        let (volumes, nodes, pods) = (self.volumes.list(), self.nodes.list(), self.pods.list());
+        let listed =
+            nodes.iter().flat_map(|node| &node.volumes_attached).filter_map(|it| Csi::parse(&it.name));
+        let disks = volumes.iter().filter_map(|it| it.spec.csi.clone()).chain(listed).map(Task::Disk);
+        disks.chain(pods.iter().flat_map(|pod| self.tasks_of(pod))).collect()
+    }
+
+    fn subject(&self, _: &Task) -> Option<Subject> {
+        None
+    }
+
+    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
+        match task {
+            Task::Disk(disk) => {
+                let mut memory = self.memories.lock().remove(disk).unwrap_or_default();
+                let outcome = self.tend(disk, &mut memory, context).await;
+                if !memory.doubtful.is_empty() || !memory.unwanted_since.is_empty() {
+                    self.memories.lock().insert(disk.clone(), memory);
+                }
+                outcome
+            }
+            Task::Warn(pod) => {
+                Subject::cached(&*self.pods, pod)
+                    .inspect(|pod| context.events.warn(pod, "FailedAttachVolume", IN_TREE.into()));
+                Ok(Action::await_change())
+            }
+        }
+    }
+}

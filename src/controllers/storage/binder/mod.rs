@@ -1,0 +1,289 @@
+//! Binds claims to volumes, asks provisioners for new ones, and releases those whose claim has gone.
+
+pub(super) mod claims;
+pub(super) mod volumes;
+
+use std::fmt;
+use std::sync::Arc;
+
+use claims::{COMPLETED, Class, Loss, Obstacle, PROVISIONER};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::storage::v1::StorageClass;
+use serde_json::{Value, json};
+use volumes::BY_CONTROLLER;
+
+use super::volume::{self, Phase, Volume};
+use super::{IN_TREE, Tuning};
+use crate::cache::{AnyCache, Cache, Key, Term, View};
+use crate::client::Error;
+use crate::controllers::census;
+use crate::controllers::each::{keys, wake};
+use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::claim::{self, Claim};
+use crate::lifecycle::Moment;
+use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
+
+/// Finds the volumes that are free, and the claims that have none.
+const UNBOUND: Term<'static> = Term::Referring { namespace: "", name: "" };
+
+pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
+    let controller = Controller {
+        claims: setup.cache::<PersistentVolumeClaim, _>(),
+        volumes: setup.cache::<PersistentVolume, _>(),
+        classes: setup.cache::<StorageClass, _>(),
+        tuning: setup.settings.storage.clone(),
+    };
+    for (word, is_bound) in [("bound", true), ("unbound", false)] {
+        let (volumes, claims, registry) =
+            (controller.volumes.clone(), controller.claims.clone(), setup.manager.registry());
+        census::register(
+            registry,
+            (&format!("pv_collector_{word}_pv_count"), "PersistentVolumes."),
+            ["storage_class"],
+            move || {
+                volumes
+                    .list()
+                    .iter()
+                    .filter(|it| (it.status.phase == Phase::Bound) == is_bound)
+                    .map(|it| ([it.class().into()], 1.))
+                    .collect()
+            },
+        )?;
+        let labels = ["namespace", "storage_class", "volume_attributes_class"];
+        census::register(
+            registry,
+            (&format!("pv_collector_{word}_pvc_count"), "PersistentVolumeClaims."),
+            labels,
+            move || {
+                let values = |it: &Arc<Claim>| {
+                    (
+                        [&*it.meta.key.namespace, it.class(), &it.spec.volume_attributes_class_name]
+                            .map(String::from),
+                        1.,
+                    )
+                };
+                claims
+                    .list()
+                    .iter()
+                    .filter(|it| (it.status.phase == claim::Phase::Bound) == is_bound)
+                    .map(values)
+                    .collect()
+            },
+        )?;
+    }
+    let settings = Settings {
+        queue: "claims".into(),
+        component: "persistentvolume-controller".into(),
+        caches: vec![controller.claims.clone(), controller.volumes.clone(), controller.classes.clone()],
+        workers: 2,
+        longest_backoff: controller.tuning.binder_period,
+        ..named
+    };
+    setup.add(settings, Arc::new(controller));
+    Ok(())
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Claim(Key),
+    Volume(Key),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Claim(key) | Self::Volume(key)) = self;
+        key.fmt(f)
+    }
+}
+
+struct Controller {
+    claims: Arc<Cache<Claim>>,
+    volumes: Arc<Cache<Volume>>,
+    classes: Arc<Cache<Class>>,
+    tuning: Tuning,
+}
+
+impl Reconciler for Controller {
+    type Key = Task;
+
+    fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        let volumes = self.volumes.clone();
+        wake(&self.claims, queue, move |claim| {
+            let Key { namespace, name } = &claim.meta.key;
+            keys(volumes.find([Term::Referring { namespace, name }]))
+                .into_iter()
+                .map(Task::Volume)
+                .chain([Task::Claim(claim.meta.key.clone())])
+        });
+        let claims = self.claims.clone();
+        wake(&self.volumes, queue, move |volume| {
+            let terms = [Term::Referring { namespace: "", name: &volume.meta.key.name }]
+                .into_iter()
+                .chain(volume.spec.claim_ref.is_none().then_some(UNBOUND));
+            let concerned =
+                keys(claims.find(terms)).into_iter().chain(volume.spec.claim_ref.as_ref().map(|it| it.key()));
+            concerned.map(Task::Claim).chain([Task::Volume(volume.meta.key.clone())])
+        });
+        let claims = self.claims.clone();
+        wake(&self.classes, queue, move |_| keys(claims.find([UNBOUND])).into_iter().map(Task::Claim));
+    }
+
+    fn backlog(&self) -> Vec<Task> {
+        let claims = backlog_of(&*self.claims).into_iter().map(Task::Claim);
+        claims.chain(backlog_of(&*self.volumes).into_iter().map(Task::Volume)).collect()
+    }
+
+    fn subject(&self, task: &Task) -> Option<Subject> {
+        match task {
+            Task::Claim(key) => Subject::cached(&*self.claims, key),
+            Task::Volume(key) => Subject::cached(&*self.volumes, key),
+        }
+    }
+
+    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
+        Ok(match task {
+            Task::Claim(key) => self.tend_claim(key, context).await?,
+            Task::Volume(key) => self.tend_volume(key, context).await?,
+        })
+    }
+}
+
+impl Controller {
+    async fn tend_claim(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Error> {
+        use claims::Step;
+        let Some(claim) = self.claims.get(key) else { return Ok(Action::await_change()) };
+        let candidates = match &claim.spec.volume_name {
+            name if name.is_empty() => {
+                self.volumes.find([UNBOUND, Term::Referring { namespace: &key.namespace, name: &key.name }])
+            }
+            name => Vec::from_iter(self.volumes.get(&volume::key(name))),
+        };
+        let (claims, volumes) = (&self.claims.source().resource, &self.volumes.source().resource);
+        let (path, subject) = (key.path(claims), Subject::new(claims, &claim.meta));
+        let annotate = |object: &mut Value, name: &str, value: &str| {
+            object["metadata"]["annotations"][name] = value.into()
+        };
+        match claims::plan(&claim, &candidates, &self.classes.list(), self.tuning.provisions) {
+            Step::Rest => {}
+            Step::Reserve(volume) => {
+                let reserve = |object: &mut Value| {
+                    object["spec"]["claimRef"] = json!(subject);
+                    (!volume.is_for(&claim)).then(|| annotate(object, BY_CONTROLLER, "yes"));
+                };
+                volume.raw.change(api, volume.meta.key.path(volumes), reserve).await?;
+            }
+            Step::Accept(volume) => {
+                let accept = |object: &mut Value| {
+                    claim.spec.volume_name.is_empty().then(|| annotate(object, BY_CONTROLLER, "yes"));
+                    annotate(object, COMPLETED, "yes");
+                    object["spec"]["volumeName"] = json!(volume.meta.key.name);
+                };
+                claim.raw.change(api, path, accept).await?;
+            }
+            Step::SetStatus(status, loss) => {
+                claim.write_status(api, claims, &status).await?;
+                match loss {
+                    Some(Loss::VolumeGone) => {
+                        events.warn(&subject, "ClaimLost", "Its volume has gone; restore it".into())
+                    }
+                    Some(Loss::VolumeTaken) => {
+                        events.warn(&subject, "ClaimMisbound", "Its volume is bound to another claim".into())
+                    }
+                    None => {}
+                }
+            }
+            Step::SetClass(name) => {
+                claim.raw.change(api, path, |object| object["spec"]["storageClassName"] = json!(name)).await?
+            }
+            Step::AskProvisioner(name) => {
+                claim
+                    .raw
+                    .change(api, path, |object| PROVISIONER.iter().for_each(|it| annotate(object, it, &name)))
+                    .await?
+            }
+            Step::Wait(obstacle) => {
+                let (class, volume) = (claim.class(), &claim.spec.volume_name);
+                match obstacle {
+                    Obstacle::NoConsumer => events.note(
+                        &subject,
+                        "WaitForFirstConsumer",
+                        "Waiting for a pod that uses it to be scheduled".into(),
+                    ),
+                    Obstacle::NoVolume => events.note(
+                        &subject,
+                        "FailedBinding",
+                        "No volume fits, and it has no class to make one by".into(),
+                    ),
+                    Obstacle::Provisioning(name) => events.note(
+                        &subject,
+                        "ExternalProvisioning",
+                        format!("Waiting for {name} to make a volume"),
+                    ),
+                    Obstacle::NoClass => events.warn(
+                        &subject,
+                        "ProvisioningFailed",
+                        format!("There is no StorageClass {class}; create it"),
+                    ),
+                    Obstacle::InTreeProvisioner => events.warn(
+                        &subject,
+                        "ProvisioningFailed",
+                        format!("Class {class} has no external provisioner. {IN_TREE}"),
+                    ),
+                    Obstacle::Mismatch(why) => events.warn(
+                        &subject,
+                        "VolumeMismatch",
+                        format!("Cannot bind to volume {volume}: {why}"),
+                    ),
+                    Obstacle::Taken => events.warn(
+                        &subject,
+                        "FailedBinding",
+                        format!("Volume {volume} is bound to another claim"),
+                    ),
+                }
+                // Events expire, and this is the user's only explanation.
+                return Ok(Action::requeue(self.tuning.binder_period));
+            }
+        }
+        Ok(Action::await_change())
+    }
+
+    async fn tend_volume(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Error> {
+        use volumes::Step;
+        let Some(volume) = self.volumes.get(key) else { return Ok(Action::await_change()) };
+        let (resource, mut claim) = (&self.volumes.source().resource, None);
+        if let Some(reference) = volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()) {
+            claim = self.claims.get(&reference.key()).filter(|claim| claim.meta.uid == reference.uid);
+            // A release gets the data deleted, so it must not rest on a cache that lags.
+            if claim.is_none()
+                && !matches!(volume.status.phase, Phase::Released | Phase::Failed)
+                && reference.is_addressable()
+            {
+                let live = api.get(reference.key().path(&self.claims.source().resource)).await?;
+                claim = live
+                    .map(|json| Claim::decode(&json))
+                    .transpose()?
+                    .filter(|claim| claim.meta.uid == reference.uid)
+                    .map(Arc::new);
+            }
+        }
+        let mut status = volume.status.clone();
+        match volumes::plan(&volume, claim.as_deref()) {
+            Step::Rest => {}
+            Step::SetPhase(phase) => (status.phase, status.message) = (phase, String::new()),
+            Step::Fail(reason) => {
+                (status.phase, status.message) = (Phase::Failed, format!("{IN_TREE}, or reclaim it by hand"));
+                events.warn(&Subject::new(resource, &volume.meta), reason, status.message.clone());
+            }
+            Step::Unbind { keeps_reservation } => {
+                let unbind = |object: &mut Value| {
+                    object["metadata"]["annotations"].as_object_mut().map(|it| it.remove(BY_CONTROLLER));
+                    let reference = &mut object["spec"]["claimRef"];
+                    *(if keeps_reservation { &mut reference["uid"] } else { reference }) = Value::Null;
+                };
+                volume.raw.change(api, key.path(resource), unbind).await?;
+            }
+        }
+        volume.write_status(api, resource, &status).await?;
+        Ok(Action::await_change())
+    }
+}

@@ -1,0 +1,24 @@
+//! Controllers of persistent volumes. Stock's built-in volume plug-ins are left out, and CSI drivers do that work.
+
+pub(super) mod attachment;
+pub(super) mod binder;
+pub(super) mod ephemeral;
+pub(super) mod expander;
+pub(super) mod protection;
+#[cfg(test)]
+mod tests;
+mod volume;
+
+use std::time::Duration;
+
+/// The end of a warning about a volume that needs one of those plug-ins.
+const IN_TREE: &str = "Regent has no built-in volume plug-ins; move the volume to a CSI driver";
+
+/// The flags of this family.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tuning {
+    pub(crate) binder_period: Duration,
+    pub(crate) provisions: bool,
+    pub(crate) forces_detach_on_timeout: bool,
+    pub(crate) ephemeral_workers: usize,
+}

@@ -1,0 +1,129 @@
+//! A PersistentVolume.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::cache::{Key, Meta, Term, Text};
+use crate::controllers::object::{Indexed, Object};
+use crate::controllers::workload::claim::{CLASS_ANNOTATION, Claim, Size, VolumeMode};
+
+pub(super) type Volume = Object<Spec, Status, BTreeMap<String, String>>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    pub(super) access_modes: Vec<Text>,
+    pub(super) capacity: Size,
+    pub(super) claim_ref: Option<ClaimReference>,
+    pub(super) csi: Option<Csi>,
+    #[serde(rename = "persistentVolumeReclaimPolicy")]
+    pub(super) reclaim: Reclaim,
+    pub(super) volume_attributes_class_name: Text,
+    pub(super) volume_mode: VolumeMode,
+    storage_class_name: Text,
+    #[serde(
+        alias = "awsElasticBlockStore",
+        alias = "azureDisk",
+        alias = "cinder",
+        alias = "fc",
+        alias = "flexVolume"
+    )]
+    #[serde(alias = "gcePersistentDisk", alias = "portworxVolume", alias = "vsphereVolume")]
+    iscsi: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ClaimReference {
+    pub(super) namespace: Text,
+    pub(super) name: Text,
+    /// Empty while the volume is only reserved.
+    pub(super) uid: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Csi {
+    pub(super) driver: Text,
+    pub(super) volume_handle: Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum Reclaim {
+    #[default]
+    Retain,
+    Delete,
+    Recycle,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub(super) phase: Phase,
+    pub(super) message: String,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum Phase {
+    Available,
+    Bound,
+    Released,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+impl Indexed for Spec {
+    fn terms<'a>(&'a self, _: &'a Meta, emit: &mut dyn FnMut(Term<'a>)) {
+        // Under the empty name while it is free.
+        let (namespace, name) = self.claim_ref.as_ref().map_or(("", ""), |it| (&it.namespace, &it.name));
+        emit(Term::Referring { namespace, name });
+        self.csi.iter().for_each(|csi| emit(csi.term()));
+    }
+}
+
+impl Csi {
+    pub(super) fn term(&self) -> Term<'_> {
+        Term::Disk { driver: &self.driver, handle: &self.volume_handle }
+    }
+}
+
+impl ClaimReference {
+    /// The API server does not validate it, so it may name what no claim could be called.
+    pub(super) fn is_addressable(&self) -> bool {
+        [&self.namespace, &self.name].iter().all(|part| crate::client::is_segment(part))
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Key::new(self.namespace.clone(), self.name.clone())
+    }
+}
+
+impl Volume {
+    pub(super) fn class(&self) -> &str {
+        self.annotations.get(CLASS_ANNOTATION).map_or(&*self.spec.storage_class_name, |it| it)
+    }
+
+    /// Whether it is bound to the claim, or reserved for it.
+    pub(super) fn is_for(&self, claim: &Claim) -> bool {
+        self.spec
+            .claim_ref
+            .as_ref()
+            .is_some_and(|it| it.key() == claim.meta.key && (it.uid.is_empty() || it.uid == claim.meta.uid))
+    }
+
+    /// Whether one of stock's built-in plug-ins would attach it.
+    pub(super) fn is_in_tree(&self) -> bool {
+        self.spec.iscsi.is_some()
+    }
+}
+
+pub(super) fn key(name: &Text) -> Key {
+    Key::new(Text::default(), name.clone())
+}

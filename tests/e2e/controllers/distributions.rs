@@ -1,0 +1,59 @@
+//! The command lines with which distributions start kube-controller-manager.
+
+use regent::sandbox::{ControlPlane, File, Signal};
+
+use crate::harness::Cluster;
+
+#[tokio::test]
+async fn the_command_lines_of_kubeadm_k3s_rke2_and_k0s_start_every_controller() {
+    let cluster = Cluster::dedicated().await;
+    let file = |flag: &str, file| format!("--{flag}={}", cluster.path(file).display());
+    let words = |text: &str| Vec::from_iter(text.split(' ').map(String::from));
+    let signers =
+        ["kube-apiserver-client", "kubelet-client", "kubelet-serving", "legacy-unknown"].map(|signer| {
+            [("cert", File::CaCertificate), ("key", File::CaKey)]
+                .map(|(kind, it)| file(&format!("cluster-signing-{signer}-{kind}-file"), it))
+        });
+    let k3s = [
+        words("--controllers=*,tokencleaner,-service,-route,-cloud-node-lifecycle --configure-cloud-routes=false --profiling=false"),
+        words("--cluster-cidr=10.42.0.0/16,fd42::/56 --service-cluster-ip-range=10.43.0.0/16,fd43::/112 --vmodule=a=2"),
+        words("--cluster-signing-cert-file= --cluster-signing-key-file="),
+        vec![file("tls-cert-file", File::ServingCertificate), file("tls-private-key-file", File::ServingKey)],
+        signers.concat(),
+    ]
+    .concat();
+    let rke2 = [
+        k3s.clone(),
+        words(
+            "--permit-port-sharing=true --terminated-pod-gc-threshold=1 --terminated-pod-gc-threshold=1000",
+        ),
+    ]
+    .concat();
+    let k0s = words(
+        "--cluster-cidr=10.244.0.0/16,fd00::/108 --node-cidr-mask-size-ipv4=24 --node-cidr-mask-size-ipv6=117",
+    );
+    for flags in [Vec::new(), k3s, rke2, k0s, words("--node-cidr-mask-size=24")] {
+        let leader = cluster.regent().flags(flags.clone()).start().await;
+        leader.leads().await;
+        for controller in ["certificatesigningrequest-signing", "node-ipam", "token-cleaner"] {
+            leader.logged(&format!("controller started controller=\"{controller}-controller\"")).await;
+        }
+        leader.signal(Signal::Terminate);
+        assert_eq!(leader.exit_code().await, Some(0), "{flags:?}");
+        assert!(!leader.log().contains("Regent supports"));
+    }
+}
+
+#[tokio::test]
+async fn a_server_outside_the_supported_releases_is_warned_of() {
+    let cluster = Cluster::start(ControlPlane::builder().api_server_flag("--emulated-version=1.32")).await;
+    assert!(
+        cluster
+            .regent()
+            .start()
+            .await
+            .logged("Regent supports 1.33 to 1.34")
+            .await
+            .contains("Kubernetes 1.32")
+    );
+}
