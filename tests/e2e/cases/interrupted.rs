@@ -122,7 +122,8 @@ async fn all_end_well(copies: &mut [Copy<'_>]) {
 
 #[tokio::test]
 async fn killed_between_any_two_writes_the_successor_ends_in_the_same_state() {
-    let (cluster, cases) = (cluster().await, cases());
+    let cluster = cluster().await;
+    let cases = cases(&cluster).await;
     let proxy = cluster.proxy();
     let first = manager(cluster.regent().via(&proxy)).await;
     let references = references(&cluster, &proxy, &cases).await;
@@ -138,7 +139,8 @@ async fn killed_between_any_two_writes_the_successor_ends_in_the_same_state() {
 /// The reference is stock's, so equal counts of created objects mean that no pod was replaced and no revision added.
 #[tokio::test]
 async fn stock_then_regent_then_stock_ends_as_stock_alone_does_at_rest_or_half_way() {
-    let (cluster, cases) = (cluster().await, cases());
+    let cluster = cluster().await;
+    let cases = cases(&cluster).await;
     let proxies = [cluster.proxy(), cluster.proxy()];
     let stock = manager(cluster.stock().via(&proxies[0])).await;
     let references = references(&cluster, &proxies[0], &cases).await;

@@ -43,10 +43,13 @@ pub enum Step {
     Until(fn(&World) -> bool),
 }
 
-fn cases() -> Vec<Case> {
-    let only = std::env::var("REGENT_CASE").unwrap_or_default();
-    let cases: Vec<_> =
-        catalog::all().into_iter().filter(|case| case.controller.starts_with(&only)).collect();
+async fn cases(cluster: &Cluster) -> Vec<Case> {
+    let (only, mut cases) = (std::env::var("REGENT_CASE").unwrap_or_default(), Vec::new());
+    for case in catalog::all() {
+        if case.controller.starts_with(&only) && cluster.has_work_for(case.controller).await {
+            cases.push(case);
+        }
+    }
     assert!(!cases.is_empty(), "REGENT_CASE={only} matches no controller");
     cases
 }
@@ -127,7 +130,8 @@ const FLAGS: &[&str] = &[
     "--leader-elect=false",
     "--horizontal-pod-autoscaler-sync-period=1s",
     "--node-monitor-period=1s",
-    "--node-eviction-rate=1000",
+    // At a higher rate stock retries a refused taint without a pause, and never gets to the next zone.
+    "--node-eviction-rate=1",
     // The cases' nodes have no heartbeat.
     "--node-monitor-grace-period=24h",
     "--node-startup-grace-period=24h",

@@ -1,12 +1,16 @@
 //! Shadow mode beside stock: silent on what stock has settled, and exact about drift.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use regent::sandbox::{Signal, User};
 
 use super::{FLAGS, Plot, cases, cluster, manager};
 use crate::harness::{Finding, Shadow, ensure, eventually, holds};
+
+/// Longer than stock's batches, and than the period of its autoscaler here.
+const QUIET: Duration = Duration::from_secs(3);
 
 fn is_like(text: &str, pattern: &str) -> bool {
     match pattern.split_once('#') {
@@ -28,20 +32,30 @@ fn is_expected(finding: &Finding, namespace: &str, expected: &str) -> bool {
 
 #[tokio::test]
 async fn reports_nothing_where_stock_has_settled_and_exactly_the_drift_once_stock_is_stopped() {
-    let (cluster, cases) = (cluster().await, cases());
+    let cluster = cluster().await;
+    let cases = cases(&cluster).await;
     let stock = manager(cluster.stock()).await;
     // It watches stock do all the setting up, so any noise from that would be in its count. Where stock's write
     // wakes nothing, it looks again only when its patience has run out.
-    let patient = Shadow::start(&cluster, "45s", FLAGS).await;
+    // A shadow spends a zone's allowance on each taint that it would set.
+    let flags = &[FLAGS, &["--node-eviction-rate=1000"]].concat();
+    let patient = Shadow::start(&cluster, "45s", flags).await;
     let mut plots = join_all(cases.iter().map(|case| Plot::set_up(&cluster, case))).await;
+    let (mut offset, mut written) = (0, Instant::now());
     eventually("stock has made every write that the shadow would", async || {
+        // The shadow may have nothing pending only because it has yet to see what stock is working on.
+        let requests = cluster.audit_since(&mut offset, r#""username":"system:"#);
+        if requests.iter().any(|it| it.is_work() && it.succeeded() && it.object.resource != "events") {
+            written = Instant::now();
+        }
+        ensure!(written.elapsed() > QUIET, "stock is still writing");
         let summary = patient.summary().await?;
         holds!(summary.pending == 0 && summary.withdrawn > 0 && summary.reported == 0, "{summary:?}")
     })
     .await;
     drop((stock, patient));
 
-    let shadow = Shadow::start(&cluster, "1s", FLAGS).await;
+    let shadow = Shadow::start(&cluster, "1s", flags).await;
     let settled = shadow.summary().await.unwrap();
     assert_eq!((settled.pending, settled.reported), (0, 0), "{settled:?}");
 

@@ -55,6 +55,12 @@ impl Cluster {
         self
     }
 
+    /// Whether the server has the kinds that a controller is for. Two came with Kubernetes 1.34.
+    pub async fn has_work_for(&self, controller: &str) -> bool {
+        !["resourceclaim-controller", "volumeattributesclass-protection-controller"].contains(&controller)
+            || self.admin().apiserver_version().await.unwrap().minor != "33"
+    }
+
     /// A new client on the current runtime.
     pub fn admin(&self) -> Client {
         self.client(&User::admin()).unwrap()

@@ -35,6 +35,7 @@ struct Status {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Controller {
+    name: String,
     active: bool,
     queue_depth: u64,
 }
@@ -56,8 +57,9 @@ impl Shadow {
         let shadow =
             Self(launch.flag("--shadow").flag(format!("--shadow-patience={patience}")).start().await);
         eventually("the shadow has seen everything", async || {
-            let controllers = shadow.status().await?.controllers;
-            ensure!(controllers.iter().all(|it| it.active && it.queue_depth == 0), "{controllers:?}");
+            for it in shadow.status().await?.controllers {
+                ensure!(it.active == cluster.has_work_for(&it.name).await && it.queue_depth == 0, "{it:?}");
+            }
             Ok(())
         })
         .await;

@@ -38,29 +38,20 @@ pub(super) fn cases() -> Vec<Case> {
             repaired: is_bound,
         },
         Case {
-            controller: "persistentvolume-protection-controller persistentvolumeclaim-protection-controller volumeattributesclass-protection-controller",
+            controller: "persistentvolume-protection-controller persistentvolumeclaim-protection-controller",
             kinds: &[],
-            setup: vec![
-                Create(volume("disk", "1Gi")),
-                Create(claim("data", "9Gi")),
-                Create(attributes_class()),
-                Until(is_available),
-            ],
-            drift: vec![
-                Delete("PersistentVolume/{ns}-disk"),
-                Delete("PersistentVolumeClaim/data"),
-                Delete("VolumeAttributesClass/{ns}"),
-            ],
-            would: &[
-                "update persistentvolumes {ns}-disk",
-                "update persistentvolumeclaims data",
-                "update volumeattributesclasses.storage.k8s.io {ns}",
-            ],
-            repaired: |w| {
-                ["PersistentVolume", "PersistentVolumeClaim", "VolumeAttributesClass"]
-                    .iter()
-                    .all(|kind| w.count(kind) == 0)
-            },
+            setup: vec![Create(volume("disk", "1Gi")), Create(claim("data", "9Gi")), Until(is_available)],
+            drift: vec![Delete("PersistentVolume/{ns}-disk"), Delete("PersistentVolumeClaim/data")],
+            would: &["update persistentvolumes {ns}-disk", "update persistentvolumeclaims data"],
+            repaired: |w| w.count("PersistentVolume") + w.count("PersistentVolumeClaim") == 0,
+        },
+        Case {
+            controller: "volumeattributesclass-protection-controller",
+            kinds: &[],
+            setup: vec![Create(attributes_class())],
+            drift: vec![Delete("VolumeAttributesClass/{ns}")],
+            would: &["update volumeattributesclasses.storage.k8s.io {ns}"],
+            repaired: |w| w.count("VolumeAttributesClass") == 0,
         },
         Case {
             controller: "ephemeral-volume-controller",
