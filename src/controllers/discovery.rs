@@ -8,7 +8,9 @@ use http::header::ACCEPT;
 use http::{HeaderValue, Method};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use prometheus::{IntGauge, register_int_gauge_with_registry};
+use prometheus::{
+    IntCounter, IntGauge, register_int_counter_with_registry, register_int_gauge_with_registry,
+};
 use serde::Deserialize;
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -64,6 +66,7 @@ pub(super) struct Discovery {
     /// When the last successful read began. Held during a read, so that callers share it.
     read: Mutex<Option<Moment>>,
     unavailable: IntGauge,
+    failures: IntCounter,
 }
 
 impl Discovery {
@@ -73,9 +76,20 @@ impl Discovery {
             "API group versions whose resources cannot be discovered.",
             manager.registry()
         )?;
+        // Stock's garbage collector has a discovery of its own, and hence the name.
+        let failures = register_int_counter_with_registry!(
+            "garbagecollector_controller_resources_sync_error_total",
+            "Failed attempts to discover the API server's resources.",
+            manager.registry()
+        )?;
         let client = manager.cluster().ungated("discovery");
-        let discovery =
-            Arc::new(Self { client, catalog: Default::default(), read: Mutex::default(), unavailable });
+        let discovery = Arc::new(Self {
+            client,
+            catalog: Default::default(),
+            read: Mutex::default(),
+            unavailable,
+            failures,
+        });
         let changed = Arc::new(Notify::new());
         for resource in [Resource::of::<CustomResourceDefinition>(), Resource::of::<APIService>()] {
             let changed = changed.clone();
@@ -127,6 +141,7 @@ impl Discovery {
             if let Some(error) = error.as_ref().filter(|_| error != last_error) {
                 tracing::warn!(error, "cannot discover the API server's resources; retrying");
             }
+            self.failures.inc_by(error.is_some().into());
             last_error = error;
             tokio::time::sleep(FIRST_PAUSE).await;
             pause = match tokio::time::timeout(pause - FIRST_PAUSE, changed.notified()).await {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use regent::sandbox::{File, Program, Signal, User};
+use regent::sandbox::{File, Program, User};
 use serde_json::Value;
 
 use crate::harness::{Cluster, unique};
@@ -81,36 +81,6 @@ fn bad_input_ends_with_code_2_and_one_line_that_names_the_flag_and_the_fix() {
         assert_eq!((output.status.code(), said.lines().count()), (Some(2), 1), "{flag}: {said}");
         assert!(said.contains(flag.split('=').next().unwrap()) && said.contains(fix), "{flag}: {said}");
         assert!(!said.contains("hunter2"), "{said}");
-    }
-}
-
-#[tokio::test]
-async fn the_flags_that_distributions_add_to_kubeadms_lead_and_stop_cleanly() {
-    let cluster = Cluster::dedicated().await;
-    let path = |file| cluster.path(file).display().to_string();
-    let mut k3s = format!(
-        "--controllers=*,tokencleaner,-service,-route,-cloud-node-lifecycle --configure-cloud-routes=false \
-         --profiling=false --cluster-cidr=10.42.0.0/16,2001:db8::/56 --vmodule= --tls-cert-file={} \
-         --tls-private-key-file={} --cluster-signing-cert-file= --cluster-signing-key-file=",
-        path(File::ServingCertificate),
-        path(File::ServingKey),
-    );
-    for signer in ["kube-apiserver-client", "kubelet-client", "kubelet-serving", "legacy-unknown"] {
-        k3s += &format!(" --cluster-signing-{signer}-cert-file={}", path(File::CaCertificate));
-        k3s += &format!(" --cluster-signing-{signer}-key-file={}", path(File::CaKey));
-    }
-    let rke2 =
-        format!("{k3s} --permit-port-sharing=true --terminated-pod-gc-threshold=1000 --profiling=false");
-    let k0s = "--node-cidr-mask-size=24 --v=1";
-    let openshift =
-        "--controllers=* --controllers=-ttl --controllers=-bootstrapsigner --controllers=-tokencleaner";
-    for flags in ["", &k3s, &rke2, k0s, openshift] {
-        let replica = cluster.regent().flags(flags.split_whitespace()).start().await;
-        replica.leads().await;
-        replica.signal(Signal::Terminate);
-        assert_eq!(replica.exit_code().await, Some(0), "{flags}");
-        let notices = replica.log().matches("--profiling has no effect").count();
-        assert_eq!(notices, usize::from(flags.contains("--profiling")), "{flags}");
     }
 }
 

@@ -1,15 +1,20 @@
 //! Publishes the root CA in every Namespace, as the ConfigMap that each pod mounts.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use prometheus::{
+    HistogramVec, IntCounterVec, exponential_buckets, register_histogram_vec_with_registry,
+    register_int_counter_vec_with_registry,
+};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::RootCa;
 use super::account::{create_if_possible, is_open, wake_namespaces};
 use crate::cache::{AnyCache, Cache, Key, Labels, Meta, Metadata, Shared, Source, View, WireMeta};
-use crate::client::Resource;
+use crate::client::{Error, Resource};
 use crate::controllers::raw::Raw;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::lifecycle::Moment;
@@ -29,6 +34,19 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         namespaces: setup.cache::<Namespace, _>(),
         published: setup.manager.caches().declare(source),
         root_ca: setup.root_ca()?,
+        syncs: register_int_counter_vec_with_registry!(
+            "root_ca_cert_publisher_sync_total",
+            "Reconciles of one Namespace, by the server's answer.",
+            &["code"],
+            setup.manager.registry()
+        )?,
+        durations: register_histogram_vec_with_registry!(
+            "root_ca_cert_publisher_sync_duration_seconds",
+            "Time that they took.",
+            &["code"],
+            exponential_buckets(0.001, 2., 15)?,
+            setup.manager.registry()
+        )?,
     };
     let settings = Settings {
         queue: "root_ca_cert_publisher".into(),
@@ -70,6 +88,8 @@ struct Controller {
     namespaces: Arc<Cache<Metadata>>,
     published: Arc<Cache<Published>>,
     root_ca: Arc<RootCa>,
+    syncs: IntCounterVec,
+    durations: HistogramVec,
 }
 
 impl Reconciler for Controller {
@@ -90,11 +110,22 @@ impl Reconciler for Controller {
     }
 
     async fn reconcile(&self, key: &Key, context: &Context) -> Result<Action, Failure> {
+        let started = Instant::now();
+        let outcome = self.publish(key, context).await;
+        let code = outcome.as_ref().map_or_else(|error| error.status().map_or(500, |it| it.code), |()| 200);
+        self.syncs.with_label_values(&[code.to_string()]).inc();
+        self.durations.with_label_values(&[code.to_string()]).observe(started.elapsed().as_secs_f64());
+        Ok(outcome.map(|()| Action::await_change())?)
+    }
+}
+
+impl Controller {
+    async fn publish(&self, key: &Key, context: &Context) -> Result<(), Error> {
         let bundle = self.root_ca.get();
         let published = self.published.get(&Key::new(key.name.clone(), NAME));
         let is_right = |map: &Arc<Published>| map.is_described && map.data.iter().eq([(ENTRY, &*bundle)]);
         if !is_open(&self.namespaces, key) || published.as_ref().is_some_and(is_right) {
-            return Ok(Action::await_change());
+            return Ok(());
         }
         let mut map = match &published {
             Some(published) => published.raw.edit()?,
@@ -107,6 +138,6 @@ impl Reconciler for Controller {
             Some(_) => drop(context.api.update(maps.join(NAME), &map).await?),
             None => create_if_possible(&context.api, maps, &map).await?,
         }
-        Ok(Action::await_change())
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::endpoints::plan::subsets;
 use super::service_cidr::is_needed;
 use super::slices::hints::{Unhinted, share_out};
+use super::slices::metrics::Churn;
 use super::slices::mirroring::mirror;
 use super::slices::pack::{Wanted, pack};
 use super::slices::view::{Endpoint, Slice};
@@ -107,6 +108,9 @@ fn packing_writes_as_few_slices_as_it_can() {
             3,
             |_| true,
         );
+        let (stored, churn) = (slices.concat(), Churn::of(&plan));
+        let added = numbers.iter().filter(|it| !stored.contains(it)).count();
+        assert_eq!((churn.added, stored.len() + churn.added - churn.removed), (added, numbers.len()));
         let written = plan.write.iter().map(|it| {
             (it.slice.as_ref().map(|slice| slice.meta.key.name.parse().unwrap()), it.endpoints.len())
         });

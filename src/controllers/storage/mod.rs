@@ -4,6 +4,7 @@ pub(super) mod attachment;
 pub(super) mod binder;
 pub(super) mod ephemeral;
 pub(super) mod expander;
+mod metrics;
 pub(super) mod protection;
 #[cfg(test)]
 mod tests;

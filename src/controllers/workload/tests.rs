@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::ownership::Claims;
 use super::pod::Pod;
-use super::pod_writes::generate_name;
+use super::pod_writes::{derived_name, generate_name};
 use super::quantity::{Millis, nanos};
 use super::selector::Selector;
 use super::template::Template;
@@ -160,4 +160,13 @@ fn an_owner_claims_only_what_is_its_to_claim() {
     };
     assert_eq!(claims(None), ["kept", "merely-owned orphan", "relabelled"]);
     assert_eq!(claims(Some("2030-01-01T00:00:00Z")), ["kept", "", ""]);
+}
+
+#[test]
+fn names_that_are_derived_from_a_cut_prefix_fit_and_stay_apart() {
+    let prefix = "a".repeat(200);
+    let names: std::collections::HashSet<_> =
+        (0..20_000).map(|seed| derived_name(&prefix, &seed.to_string())).collect();
+    assert!(names.len() == 20_000 && names.iter().all(|name| name.len() == 63));
+    assert_eq!(derived_name("web-", "seed"), derived_name("web-", "seed"));
 }

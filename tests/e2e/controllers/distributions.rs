@@ -25,14 +25,15 @@ async fn the_command_lines_of_kubeadm_k3s_rke2_and_k0s_start_every_controller() 
     let rke2 = [
         k3s.clone(),
         words(
-            "--permit-port-sharing=true --terminated-pod-gc-threshold=1 --terminated-pod-gc-threshold=1000",
+            "--permit-port-sharing=true --profiling=false --terminated-pod-gc-threshold=1 --terminated-pod-gc-threshold=1000",
         ),
     ]
     .concat();
     let k0s = words(
         "--cluster-cidr=10.244.0.0/16,fd00::/108 --node-cidr-mask-size-ipv4=24 --node-cidr-mask-size-ipv6=117",
     );
-    for flags in [Vec::new(), k3s, rke2, k0s, words("--node-cidr-mask-size=24")] {
+    let repeated = words("--controllers=* --controllers=-ttl --controllers=tokencleaner");
+    for flags in [Vec::new(), k3s, rke2, k0s, words("--node-cidr-mask-size=24 --v=1 --vmodule="), repeated] {
         let leader = cluster.regent().flags(flags.clone()).start().await;
         leader.leads().await;
         for controller in ["certificatesigningrequest-signing", "node-ipam", "token-cleaner"] {
@@ -41,6 +42,8 @@ async fn the_command_lines_of_kubeadm_k3s_rke2_and_k0s_start_every_controller() 
         leader.signal(Signal::Terminate);
         assert_eq!(leader.exit_code().await, Some(0), "{flags:?}");
         assert!(!leader.log().contains("Regent supports"));
+        let notices = leader.log().matches("--profiling has no effect").count();
+        assert_eq!(notices, usize::from(flags.contains(&"--profiling=false".into())), "{flags:?}");
     }
 }
 

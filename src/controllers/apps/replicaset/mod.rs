@@ -8,6 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, core};
 use plan::{Plan, Step, plan};
+use prometheus::{Histogram, exponential_buckets, register_histogram_with_registry};
 pub(in crate::controllers) use view::{Annotations, REPLICA_FAILURE, ReplicaSet};
 
 use crate::cache::{AnyCache, Cache, Key, Term};
@@ -25,7 +26,13 @@ use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Su
 pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
     let settings =
         Settings { queue: "replicaset".into(), workers: setup.settings.replicaset_workers, ..named };
-    add(setup, settings, setup.cache::<apps::v1::ReplicaSet, _>());
+    let age_ratios = register_histogram_with_registry!(
+        "replicaset_controller_sorting_deletion_age_ratio",
+        "The age of each ready pod that a scale-down took, over that of the youngest.",
+        exponential_buckets(0.25, 2., 6)?,
+        setup.manager.registry()
+    )?;
+    add(setup, settings, setup.cache::<apps::v1::ReplicaSet, _>(), Some(age_ratios));
     Ok(())
 }
 
@@ -39,20 +46,26 @@ pub(in crate::controllers) fn install_legacy(
         workers: setup.settings.replication_controller_workers,
         ..named
     };
-    add(setup, settings, setup.cache::<core::v1::ReplicationController, _>());
+    add(setup, settings, setup.cache::<core::v1::ReplicationController, _>(), None);
     Ok(())
 }
 
-fn add(setup: &mut Setup<'_>, settings: Settings, sets: Arc<Cache<ReplicaSet>>) {
+fn add(
+    setup: &mut Setup<'_>,
+    settings: Settings,
+    sets: Arc<Cache<ReplicaSet>>,
+    age_ratios: Option<Histogram>,
+) {
     let pods = setup.cache::<core::v1::Pod, _>();
     let settings = Settings { caches: vec![sets.clone(), pods.clone()], ..settings };
-    setup.add(settings, Arc::new(Controller { sets, pods, unconfirmed: Unconfirmed::default() }));
+    setup.add(settings, Arc::new(Controller { sets, pods, unconfirmed: Unconfirmed::default(), age_ratios }));
 }
 
 struct Controller {
     sets: Arc<Cache<ReplicaSet>>,
     pods: Arc<Cache<Pod>>,
     unconfirmed: Unconfirmed,
+    age_ratios: Option<Histogram>,
 }
 
 impl Reconciler for Controller {
@@ -83,6 +96,10 @@ impl Reconciler for Controller {
 
         let Plan { step, mut status, wake } =
             plan(&set, &claims.kept, || self.cousins(&set), &self.unconfirmed.deletes(key), Timestamp::now());
+        if let (Step::Delete(taken), Some(histogram)) = (&step, &self.age_ratios) {
+            plan::age_ratios(taken, &claims.kept, Timestamp::now())
+                .for_each(|ratio| histogram.observe(ratio));
+        }
         let outcome = self.take(&step, &set, context).await;
         match &outcome {
             Ok(()) => status.conditions.remove(REPLICA_FAILURE),

@@ -134,3 +134,10 @@ fn most_dispensable(
     pods.truncate(count);
     pods
 }
+
+/// How much older than the youngest ready pod each ready one in `taken` is.
+pub(super) fn age_ratios(taken: &[Arc<Pod>], all: &[Arc<Pod>], now: Timestamp) -> impl Iterator<Item = f64> {
+    let age = move |pod: &Arc<Pod>| pod.is_ready.then(|| now.duration_since(pod.meta.created).as_secs_f64());
+    let youngest = all.iter().filter(|pod| pod.is_active()).filter_map(age).reduce(f64::min);
+    taken.iter().filter_map(move |pod| Some(age(pod)? / youngest.filter(|age| *age > 0.)?))
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
+use super::metrics::{MIRRORED, Mirrored};
 use super::pack::Wanted;
 use super::view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, State};
 use super::writes::{Contents, Shelf};
@@ -24,12 +25,13 @@ const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 
 pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
     let (tuning, slices) = (&setup.settings.network, setup.cache::<EndpointSlice, _>());
-    let names = (MANAGER, "endpoint_slice_mirroring_controller");
+    let names = (MANAGER, MIRRORED);
     let controller = Controller {
         services: setup.cache::<v1::Service, _>(),
         endpoints: setup.cache::<v1::Endpoints, _>(),
         shelf: Shelf::new(slices.clone(), names, tuning.mirrored_per_subset, setup.manager.registry())?,
         batch_period: tuning.mirroring.batch_period,
+        metrics: Mirrored::new(setup.manager.registry())?,
     };
     let settings = Settings {
         queue: "endpoint_slice_mirroring".into(),
@@ -47,6 +49,7 @@ struct Controller {
     endpoints: Arc<Cache<Endpoints>>,
     shelf: Shelf,
     batch_period: Duration,
+    metrics: Mirrored,
 }
 
 impl Reconciler for Controller {
@@ -70,6 +73,7 @@ impl Reconciler for Controller {
     }
 
     async fn reconcile(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
+        let _timer = self.metrics.duration.start_timer();
         let is_manual = self.services.get(key).is_some_and(|service| service.spec.selector().is_empty());
         let source = self.endpoints.get(key).filter(|it| {
             is_manual
@@ -79,6 +83,7 @@ impl Reconciler for Controller {
         let resource = &self.endpoints.source().resource;
         let contents = source.map(|source| {
             let (endpoints, skipped) = mirror(&source, self.shelf.per_slice);
+            self.metrics.skipped.observe(skipped as f64);
             if skipped > 0 {
                 let message = format!(
                     "{skipped} addresses are malformed, or beyond {} in their subset",
@@ -102,7 +107,11 @@ impl Reconciler for Controller {
                 endpoints,
             }
         });
-        self.shelf.store(api, key, contents).await?;
+        let is_mirrored = contents.is_some();
+        let churn = self.shelf.store(api, key, contents).await?;
+        if is_mirrored {
+            self.metrics.updated.observe(churn.updated as f64);
+        }
         Ok(Action::await_change())
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps the EndpointSlices of each Service that has a selector.
 
 pub(super) mod hints;
+pub(super) mod metrics;
 pub(in crate::controllers) mod mirroring;
 pub(super) mod pack;
 pub(super) mod view;
@@ -36,11 +37,12 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         nodes: setup.cache::<v1::Node, _>(),
         shelf: Shelf::new(
             slices.clone(),
-            (MANAGER, "endpoint_slice_controller"),
+            (MANAGER, metrics::SELECTED),
             tuning.endpoints_per_slice,
             setup.manager.registry(),
         )?,
         batch_period: tuning.slices.batch_period,
+        metrics: metrics::Selected::new(setup.manager.registry(), setup.cache::<v1::Service, _>())?,
     };
     let settings = Settings {
         queue: "endpoint_slice".into(),
@@ -59,6 +61,7 @@ struct Controller {
     nodes: Arc<Cache<Node>>,
     shelf: Shelf,
     batch_period: Duration,
+    metrics: metrics::Selected,
 }
 
 impl Tender for Controller {
@@ -138,6 +141,7 @@ impl Tender for Controller {
             endpoints,
         };
         let outcome = self.shelf.store(api, key, Some(contents)).await;
+        self.metrics.observe(service, outcome.as_ref().ok());
         if let Some(error) = outcome.as_ref().err().filter(|error| error.is_news()) {
             events.warn(&self.about(service), "FailedToUpdateEndpointSlices", error.to_string());
         }

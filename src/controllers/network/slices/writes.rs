@@ -1,16 +1,14 @@
 //! Writes one owner's slices, for both controllers that keep some.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use std::time::Instant;
 
 use jiff::Timestamp;
-use prometheus::{
-    Histogram, IntCounterVec, Registry, exponential_buckets, register_histogram_with_registry,
-    register_int_counter_vec_with_registry,
-};
+use prometheus::Registry;
 use serde_json::json;
 
+use super::metrics::{self, Churn};
 use super::pack::{self, Wanted, Write};
 use super::view::{MANAGER_LABEL, SERVICE_LABEL, Slice};
 use crate::cache::{AnyCache, Cache, Key, Owner, Term};
@@ -23,10 +21,7 @@ pub(super) struct Shelf {
     pub(super) slices: Arc<Cache<Slice>>,
     pub(super) manager: &'static str,
     pub(super) per_slice: usize,
-    changes: IntCounterVec,
-    syncs: IntCounterVec,
-    changed_per_sync: Histogram,
-    duration: Histogram,
+    metrics: metrics::Shared,
 }
 
 pub(super) struct Contents {
@@ -46,29 +41,21 @@ impl Shelf {
         per_slice: usize,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        let counter = |name: &str, help: &str, label| {
-            register_int_counter_vec_with_registry!(format!("{prefix}_{name}"), help, &[label], registry)
-        };
-        let histogram = |name: &str, help: &str, start| {
-            register_histogram_with_registry!(
-                format!("{prefix}_{name}"),
-                help,
-                exponential_buckets(start, 2., 15)?,
-                registry
-            )
+        let cache = slices.clone();
+        let owned = move || {
+            let mut by_owner = HashMap::<_, Vec<_>>::new();
+            for slice in cache.list() {
+                if let Some(owner) = owner_of(&slice, manager) {
+                    by_owner.entry(owner).or_default().push(slice);
+                }
+            }
+            by_owner.into_values().collect()
         };
         Ok(Self {
             slices,
             manager,
             per_slice,
-            changes: counter("changes", "Slices written.", "operation")?,
-            syncs: counter("syncs", "Reconciles of one owner's slices.", "result")?,
-            changed_per_sync: histogram(
-                "endpointslices_changed_per_sync",
-                "Slices written in one reconcile.",
-                1.,
-            )?,
-            duration: histogram("endpoints_sync_duration", "Seconds that one reconcile took.", 0.001)?,
+            metrics: metrics::Shared::new(registry, prefix, per_slice, owned)?,
         })
     }
 
@@ -98,15 +85,19 @@ impl Shelf {
     }
 
     /// Without contents, it removes them all.
-    pub(super) async fn store(&self, api: &Api, key: &Key, contents: Option<Contents>) -> Result<(), Error> {
-        let started = Instant::now();
-        let outcome = self.write(api, key, contents).await;
-        self.syncs.with_label_values(&[if outcome.is_ok() { "success" } else { "error" }]).inc();
-        self.duration.observe(started.elapsed().as_secs_f64());
-        outcome.or_else(|error| if error.is_namespace_terminating() { Ok(()) } else { Err(error) })
+    pub(super) async fn store(
+        &self,
+        api: &Api,
+        key: &Key,
+        contents: Option<Contents>,
+    ) -> Result<Churn, Error> {
+        match self.write(api, key, contents).await {
+            Err(error) if error.is_namespace_terminating() => Ok(Churn::default()),
+            other => other,
+        }
     }
 
-    async fn write(&self, api: &Api, key: &Key, contents: Option<Contents>) -> Result<(), Error> {
+    async fn write(&self, api: &Api, key: &Key, contents: Option<Contents>) -> Result<Churn, Error> {
         let resource = &self.slices.source().resource;
         // Any other is of an earlier owner of this name, or has been orphaned.
         let is_owned = |slice: &Arc<Slice>| {
@@ -115,7 +106,7 @@ impl Shelf {
                 .is_some_and(|it| slice.meta.owners.iter().any(|owner| owner.uid == it.owner.uid))
         };
         let (owned, mut surplus): (Vec<_>, Vec<_>) = self.of(key).into_iter().partition(is_owned);
-        let mut changed = 0;
+        let mut churn = Churn::default();
         if let Some(Contents { owner, is_owner_deleting, labels, annotations, trigger, endpoints }) = contents
         {
             let is_dressed = |slice: &Slice| {
@@ -123,6 +114,8 @@ impl Shelf {
                     && annotations.as_ref().is_none_or(|it| *it == slice.annotations)
             };
             let plan = pack::pack(endpoints, &owned, self.per_slice, is_dressed);
+            churn = Churn::of(&plan);
+            self.metrics.observe(&churn);
             surplus.extend(plan.delete);
             for Write { slice, kind: (family, ports), endpoints } in
                 plan.write.iter().filter(|it| it.slice.is_some() || !is_owner_deleting)
@@ -142,16 +135,17 @@ impl Shelf {
                     Some(slice) => api.update(slice.meta.key.path(resource), &object).await?,
                     None => api.create(resource.collection(&key.namespace), &object).await?,
                 };
-                self.changes.with_label_values(&[if slice.is_some() { "update" } else { "create" }]).inc();
-                changed += 1;
+                self.metrics
+                    .changes
+                    .with_label_values(&[if slice.is_some() { "update" } else { "create" }])
+                    .inc();
             }
         }
         for slice in &surplus {
             api.delete(slice.meta.key.path(resource), &slice.meta.uid, None, None).await?;
-            self.changes.with_label_values(&["delete"]).inc();
+            self.metrics.changes.with_label_values(&["delete"]).inc();
         }
-        self.changed_per_sync.observe((changed + surplus.len()) as f64);
-        Ok(())
+        Ok(churn)
     }
 }
 

@@ -14,7 +14,10 @@ use k8s_openapi::api::core::v1;
 use parking_lot::Mutex;
 pub(crate) use pool::Pool;
 use pool::Taken;
-use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
+use prometheus::{
+    HistogramVec, IntCounterVec, exponential_buckets, register_histogram_vec_with_registry,
+    register_int_counter_vec_with_registry,
+};
 use serde_json::json;
 
 use crate::cache::{AnyCache, Cache, Text};
@@ -42,6 +45,19 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
             "node_ipam_controller_cidrset_cidrs_allocations_total",
             "Ranges given out.",
             &[LABEL],
+            registry
+        )?,
+        releases: register_int_counter_vec_with_registry!(
+            "node_ipam_controller_cidrset_cidrs_releases_total",
+            "Ranges that came back with a deleted node.",
+            &[LABEL],
+            registry
+        )?,
+        tries: register_histogram_vec_with_registry!(
+            "node_ipam_controller_cidrset_allocation_tries_per_request",
+            "Taken ranges that were passed over on the way to a free one.",
+            &[LABEL],
+            exponential_buckets(1., 5., 5)?,
             registry
         )?,
     });
@@ -81,6 +97,8 @@ struct Controller {
     reserved: Vec<IpNet>,
     state: Mutex<State>,
     allocations: IntCounterVec,
+    releases: IntCounterVec,
+    tries: HistogramVec,
 }
 
 struct State {
@@ -110,8 +128,13 @@ impl Controller {
         promised.retain(|uid, _| waiting.iter().any(|node| node.meta.uid == *uid));
         let mut taken = self.taken(&nodes, promised);
         let serve = |node: Arc<Node>| {
-            let fresh =
-                || taken.iter_mut().zip(&mut *cursors).map(|(taken, cursor)| taken.take(cursor)).collect();
+            let take = |((pool, taken), cursor): ((&Pool, &mut Taken), &mut u128)| {
+                let (from, range) = (*cursor, taken.take(cursor)?);
+                let passed = (*cursor - 1 + pool.size() - from) % pool.size();
+                self.tries.with_label_values(&[pool.whole.to_string()]).observe(passed as f64);
+                Some(range)
+            };
+            let fresh = || self.pools.iter().zip(&mut taken).zip(&mut *cursors).map(take).collect();
             let ranges: Option<Vec<_>> = promised.get(&node.meta.uid).cloned().or_else(fresh);
             promised.extend(ranges.clone().map(|ranges| (node.meta.uid.clone(), ranges)));
             (node, ranges)
@@ -131,8 +154,13 @@ impl Reconciler for Controller {
     type Key = &'static str;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Self::Key>, _: Moment) {
-        let queue = queue.clone();
+        let (this, queue) = (self.clone(), queue.clone());
         self.nodes.subscribe(move |change| {
+            for range in change.old.iter().filter(|_| change.new.is_none()).flat_map(|node| &node.pod_ranges)
+            {
+                let pool = this.pools.iter().find(|pool| pool.whole.contains(range));
+                pool.inspect(|pool| this.releases.with_label_values(&[pool.whole.to_string()]).inc());
+            }
             if change.new.is_none_or(|node| !node.has_pod_ranges) {
                 queue.add(SWEEP);
             }

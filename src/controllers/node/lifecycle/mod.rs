@@ -1,5 +1,6 @@
 //! Notices nodes that have stopped reporting, and keeps each node's taints true to its conditions.
 
+mod metrics;
 pub(super) mod monitor;
 pub(super) mod taints;
 
@@ -12,14 +13,12 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1;
 use monitor::{Monitor, Pulse};
 use parking_lot::Mutex;
-use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use serde_json::json;
 use taints::Eviction;
 
 use super::{Tuning, amend};
 use crate::cache::{AnyCache, Cache, Key, Metadata, Source, Term, Text, Version};
 use crate::client::{Api, Client, Error, Resource};
-use crate::controllers::census;
 use crate::controllers::condition::Truth;
 use crate::controllers::each::wake;
 use crate::controllers::setup::{Setup, SetupError};
@@ -33,37 +32,19 @@ use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Su
 const LEASES: &str = "kube-node-lease";
 
 pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
-    let (nodes, registry) = (setup.cache::<v1::Node, Node>(), setup.manager.registry());
-    let gauge = |name, amount: fn(&monitor::Zone) -> f64| {
-        let nodes = nodes.clone();
-        census::register(registry, name, ["zone"], move || {
-            monitor::zones(&nodes.list()).iter().map(|(name, zone)| ([name.clone()], amount(zone))).collect()
-        })
-    };
-    gauge(("node_collector_zone_size", "Nodes in a zone."), |zone| zone.size as f64)?;
-    gauge(("node_collector_unhealthy_nodes_in_zone", "Nodes that are not ready."), |zone| {
-        zone.unready as f64
-    })?;
-    gauge(("node_collector_zone_health", "The percentage that is ready."), |zone| {
-        100. * (1. - zone.unready as f64 / zone.size as f64)
-    })?;
+    let nodes = setup.cache::<v1::Node, Node>();
     let controller = Controller {
         pods: setup.cache::<v1::Pod, _>(),
         leases: setup
             .manager
             .caches()
             .declare(Source { namespace: Some(LEASES.into()), ..Resource::of::<Lease>().into() }),
+        metrics: metrics::Metrics::new(setup.manager.registry(), &nodes)?,
         nodes,
         reader: setup.manager.cluster().ungated("node-leases"),
         tuning: setup.settings.nodes.clone(),
         monitor: Mutex::default(),
         ahead: Mutex::default(),
-        evictions: register_int_counter_vec_with_registry!(
-            "node_collector_evictions_total",
-            "Nodes tainted for eviction.",
-            &["zone"],
-            registry
-        )?,
     };
     let settings = Settings {
         queue: "node_lifecycle_controller".into(),
@@ -102,7 +83,7 @@ struct Controller {
     ahead: Mutex<HashMap<Text, Version>>,
     tuning: Tuning,
     monitor: Mutex<Monitor>,
-    evictions: IntCounterVec,
+    metrics: metrics::Metrics,
 }
 
 /// A kubelet that reports its node unready is alive, and keeps its pods' status itself.
@@ -153,6 +134,7 @@ impl Controller {
     }
 
     async fn review(&self, context: &Context) -> Result<(), Error> {
+        let _timer = self.metrics.reviews.start_timer();
         let ahead = {
             let mut ahead = self.ahead.lock();
             ahead.retain(|name, read| {
@@ -172,7 +154,8 @@ impl Controller {
         let taint = async |(node, eviction): &(Arc<Node>, Eviction)| {
             let Some(taints) = taints::corrected(node, *eviction, Timestamp::now()) else { return Ok(()) };
             amend(&context.api, node, None, json!({"spec": {"taints": taints}})).await?;
-            self.evictions
+            self.metrics
+                .evictions
                 .with_label_values(&[monitor::zone_of(node)])
                 .inc_by((*eviction == Eviction::Begin).into());
             Ok(())
@@ -181,6 +164,7 @@ impl Controller {
     }
 
     async fn condemn(&self, node: &Node, (lease, _): &Pulse, context: &Context) -> Result<(), Error> {
+        let _timer = self.metrics.verdicts.start_timer();
         // It may be our watch that has fallen silent. For that of nodes, the write's own condition covers this.
         let reader = Api::new(self.reader.clone(), context.draining.clone());
         let live = reader

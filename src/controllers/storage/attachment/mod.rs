@@ -3,6 +3,7 @@
 //! All its state is in VolumeAttachments and in nodes' status, so a new leader has nothing to rebuild. A key is a
 //! disk, whatever volumes name it, so no two decisions about one are ever made at once.
 
+mod metrics;
 pub(super) mod plan;
 mod view;
 mod writes;
@@ -16,7 +17,6 @@ use k8s_openapi::api::core::v1::{self, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::{CSIDriver, VolumeAttachment};
 use parking_lot::Mutex;
 use plan::{Link, Site, UNMOUNT_TIMEOUT};
-use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use view::{Attachment, Driver};
 
 use super::IN_TREE;
@@ -34,7 +34,7 @@ use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Su
 const ORPHAN_POLL: Duration = Duration::from_secs(2);
 
 pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), SetupError> {
-    let controller = Controller {
+    let controller = Arc::new(Controller {
         pods: setup.cache::<v1::Pod, _>(),
         nodes: setup.cache::<v1::Node, _>(),
         claims: setup.cache::<PersistentVolumeClaim, _>(),
@@ -43,14 +43,10 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         drivers: setup.cache::<CSIDriver, _>(),
         has_timeout: setup.settings.storage.forces_detach_on_timeout,
         memories: Mutex::default(),
-        forced: register_int_counter_vec_with_registry!(
-            "attach_detach_controller_attachdetach_controller_forced_detaches",
-            "Volumes that were detached while their node said that they were in use.",
-            &["reason"],
-            setup.manager.registry()
-        )?,
-    };
-    let Controller { pods, nodes, claims, volumes, attachments, drivers, .. } = &controller;
+        metrics: metrics::Metrics::new(setup.manager.registry())?,
+    });
+    metrics::count(setup.manager.registry(), &controller)?;
+    let Controller { pods, nodes, claims, volumes, attachments, drivers, .. } = &*controller;
     let settings = Settings {
         queue: "volume_attachments".into(),
         component: "attachdetach-controller".into(),
@@ -65,7 +61,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         longest_backoff: Duration::from_secs(120),
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add(settings, controller);
     Ok(())
 }
 
@@ -94,7 +90,7 @@ struct Controller {
     drivers: Arc<Cache<Driver>>,
     has_timeout: bool,
     memories: Mutex<HashMap<Csi, Memory>>,
-    forced: IntCounterVec,
+    metrics: metrics::Metrics,
 }
 
 /// By node.
@@ -147,12 +143,13 @@ impl Controller {
         self.volumes.get(&volume::key(volume))?.spec.csi.clone().map(Task::Disk)
     }
 
+    fn needs_attaching(&self, disk: &Csi) -> bool {
+        self.drivers.get(&volume::key(&disk.driver)).is_none_or(|it| it.spec.attach_required != Some(false))
+    }
+
     fn places(&self, disk: &Csi, volumes: &[Arc<Volume>], memory: &Memory) -> BTreeMap<Text, Place> {
         let mut places = BTreeMap::<Text, Place>::new();
-        let is_required = self
-            .drivers
-            .get(&volume::key(&disk.driver))
-            .is_none_or(|it| it.spec.attach_required != Some(false));
+        let is_required = self.needs_attaching(disk);
         for volume in volumes {
             let claim = volume.spec.claim_ref.as_ref().and_then(|it| self.claims.get(&it.key()));
             for claim in claim
@@ -256,6 +253,7 @@ impl Reconciler for Controller {
     type Key = Task;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        self.metrics.follow(&self.attachments);
         let this = self.clone();
         wake(&self.pods, queue, move |pod| this.tasks_of(pod));
         let this = self.clone();

@@ -15,6 +15,7 @@ pub(super) type Driver = Object<DriverSpec, IgnoredAny>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
+    pub(super) attacher: Text,
     pub(super) node_name: Text,
     pub(super) source: Source,
 }

@@ -73,7 +73,7 @@ impl Controller {
                 api.delete(attachment.meta.key.path(attachments), &attachment.meta.uid, None, None).await?;
                 site.force()
                     .filter(|_| site.is_in_use)
-                    .inspect(|reason| self.forced.with_label_values(&[reason]).inc());
+                    .inspect(|reason| self.metrics.forced.with_label_values(&[reason]).inc());
             }
             (Some(Step::Blocked), ..) => {
                 warn("Multi-Attach error: it can be on one node only, and is still on another")

@@ -1,6 +1,7 @@
 //! Binds claims to volumes, asks provisioners for new ones, and releases those whose claim has gone.
 
 pub(super) mod claims;
+mod metrics;
 pub(super) mod volumes;
 
 use std::fmt;
@@ -16,10 +17,9 @@ use super::volume::{self, Phase, Volume};
 use super::{IN_TREE, Tuning};
 use crate::cache::{AnyCache, Cache, Key, Term, View};
 use crate::client::Error;
-use crate::controllers::census;
 use crate::controllers::each::{keys, wake};
 use crate::controllers::setup::{Setup, SetupError};
-use crate::controllers::workload::claim::{self, Claim};
+use crate::controllers::workload::claim::Claim;
 use crate::lifecycle::Moment;
 use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
 
@@ -32,45 +32,9 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         volumes: setup.cache::<PersistentVolume, _>(),
         classes: setup.cache::<StorageClass, _>(),
         tuning: setup.settings.storage.clone(),
+        metrics: metrics::Metrics::new(setup.manager.registry())?,
     };
-    for (word, is_bound) in [("bound", true), ("unbound", false)] {
-        let (volumes, claims, registry) =
-            (controller.volumes.clone(), controller.claims.clone(), setup.manager.registry());
-        census::register(
-            registry,
-            (&format!("pv_collector_{word}_pv_count"), "PersistentVolumes."),
-            ["storage_class"],
-            move || {
-                volumes
-                    .list()
-                    .iter()
-                    .filter(|it| (it.status.phase == Phase::Bound) == is_bound)
-                    .map(|it| ([it.class().into()], 1.))
-                    .collect()
-            },
-        )?;
-        let labels = ["namespace", "storage_class", "volume_attributes_class"];
-        census::register(
-            registry,
-            (&format!("pv_collector_{word}_pvc_count"), "PersistentVolumeClaims."),
-            labels,
-            move || {
-                let values = |it: &Arc<Claim>| {
-                    (
-                        [&*it.meta.key.namespace, it.class(), &it.spec.volume_attributes_class_name]
-                            .map(String::from),
-                        1.,
-                    )
-                };
-                claims
-                    .list()
-                    .iter()
-                    .filter(|it| (it.status.phase == claim::Phase::Bound) == is_bound)
-                    .map(values)
-                    .collect()
-            },
-        )?;
-    }
+    super::metrics::count_stock(setup.manager.registry(), &controller.volumes, &controller.claims)?;
     let settings = Settings {
         queue: "claims".into(),
         component: "persistentvolume-controller".into(),
@@ -101,12 +65,14 @@ struct Controller {
     volumes: Arc<Cache<Volume>>,
     classes: Arc<Cache<Class>>,
     tuning: Tuning,
+    metrics: metrics::Metrics,
 }
 
 impl Reconciler for Controller {
     type Key = Task;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        self.metrics.follow(&self.claims, &self.volumes);
         let volumes = self.volumes.clone();
         wake(&self.claims, queue, move |claim| {
             let Key { namespace, name } = &claim.meta.key;
@@ -193,7 +159,9 @@ impl Controller {
                 }
             }
             Step::SetClass(name) => {
-                claim.raw.change(api, path, |object| object["spec"]["storageClassName"] = json!(name)).await?
+                self.metrics.defaulted.inc();
+                let set = |object: &mut Value| object["spec"]["storageClassName"] = json!(name);
+                claim.raw.change(api, path, set).await.inspect_err(|_| self.metrics.not_defaulted.inc())?
             }
             Step::AskProvisioner(name) => {
                 claim
@@ -203,6 +171,9 @@ impl Controller {
             }
             Step::Wait(obstacle) => {
                 let (class, volume) = (claim.class(), &claim.spec.volume_name);
+                if obstacle == Obstacle::InTreeProvisioner {
+                    self.metrics.lacks_plugin_for("provision");
+                }
                 match obstacle {
                     Obstacle::NoConsumer => events.note(
                         &subject,
@@ -271,6 +242,7 @@ impl Controller {
             Step::Rest => {}
             Step::SetPhase(phase) => (status.phase, status.message) = (phase, String::new()),
             Step::Fail(reason) => {
+                self.metrics.lacks_plugin_for("delete");
                 (status.phase, status.message) = (Phase::Failed, format!("{IN_TREE}, or reclaim it by hand"));
                 events.warn(&Subject::new(resource, &volume.meta), reason, status.message.clone());
             }

@@ -107,6 +107,7 @@ async fn hints_keep_traffic_close_or_in_proportion() {
             .map(|name| endpoints(w, name).iter().filter(|it| it["hints"].is_object()).count())
     };
     s.checkpoint("hinted", |w| hinted(w) == [2, 2, 2]).await;
+    s.has_stocks_metrics("endpoint_slice_controller_").await;
     s.patch_status("Pod/b", conditions(&[("Ready", "False")])).await;
     s.checkpoint("too few", |w| hinted(w) == [1, 1, 0] && w.has_event("TopologyAwareHintsDisabled")).await;
 }
@@ -150,6 +151,7 @@ async fn a_users_endpoints_are_mirrored_until_they_say_not_to() {
     s.checkpoint("mirrored", |w| endpoints(w, "manual").len() == 3).await;
     s.patch("Endpoints/manual", subset(json!([{"ip": "10.1.0.2"}]))).await;
     s.checkpoint("changed", |w| endpoints(w, "manual").len() == 2).await;
+    s.has_stocks_metrics("endpoint_slice_mirroring_controller_").await;
     s.patch(
         "Endpoints/manual",
         metadata(json!({"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}})),

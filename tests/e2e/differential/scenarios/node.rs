@@ -79,6 +79,10 @@ async fn nodes_get_ranges_and_taints_and_a_silent_one_loses_its_pods() {
             s.patch_status("Node/guest-{ns}-alive", conditions(&[("Ready", ready)])).await;
             s.checkpoint("it says so itself", |w| taints(w, "alive") == expected).await;
         }
+        s.delete("Node/guest-{ns}-silent").await;
+        for prefix in ["node_collector_", "node_ipam_controller_", "taint_eviction_controller_"] {
+            s.has_stocks_metrics(prefix).await;
+        }
     };
     tokio::select! {
         () = steps => {}

@@ -40,6 +40,7 @@ async fn scales_up_and_down(kind: &str) {
         s.kubectl(&format!("scale {kind}/web --replicas={replicas}")).await;
         s.checkpoint("scaled", has(kind, replicas, replicas as u64)).await;
     }
+    s.has_stocks_metrics("replicaset_controller_").await;
 }
 
 async fn adopts_and_releases_pods(kind: &str) {

@@ -19,6 +19,9 @@ async fn only_the_default_account_is_made_anew() {
 
     s.kubectl("delete serviceaccount default other --wait=false").await;
     s.checkpoint("made anew", |w| w.count("ServiceAccount") == 1 && w.has("ServiceAccount/default")).await;
+    for prefix in ["root_ca_cert_publisher_", "garbagecollector_controller_"] {
+        s.has_stocks_metrics(prefix).await;
+    }
 }
 
 #[tokio::test]

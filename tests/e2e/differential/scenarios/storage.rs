@@ -88,6 +88,9 @@ async fn a_claim_gets_the_default_class_waits_for_its_pod_and_is_provisioned() {
     s.create(volume("made", "1Gi").with(spec(json!({"claimRef": {"namespace": "{ns}", "name": "data"}}))))
         .await;
     s.checkpoint("bound", |w| claims(w, ["data"]) == ["Bound"]).await;
+    for prefix in ["pv_collector_", "retroactive_storageclass_", "volume_operation_total_seconds"] {
+        s.has_stocks_metrics(prefix).await;
+    }
 }
 
 #[tokio::test]
@@ -100,6 +103,7 @@ async fn what_is_in_use_is_kept_and_an_ephemeral_claim_comes_and_goes_with_its_p
     let left =
         |count| move |w: &World| w.count("PersistentVolumeClaim") + w.count("VolumeAttributesClass") == count;
     s.checkpoint("made", left(3)).await;
+    s.has_stocks_metrics("ephemeral_volume_controller_").await;
     s.delete("PersistentVolumeClaim/data").await;
     s.delete("VolumeAttributesClass/{ns}").await;
     s.checkpoint("kept", left(3)).await;
@@ -140,9 +144,13 @@ async fn a_volume_is_on_one_node_at_a_time_and_stays_while_it_is_mounted() {
     s.checkpoint("moving", is_at("b", "")).await;
     s.attach().await;
     s.checkpoint("moved", is_at("b", "b")).await;
+    for prefix in ["attachdetach_controller_", "storage_count_", "storage_operation_"] {
+        s.has_stocks_metrics(prefix).await;
+    }
 
     s.patch_status(&format!("Node/guest-{namespace}-b"), json!({"volumesInUse": disk})).await;
     s.patch("Node/guest-{ns}-b", out_of_service()).await;
     s.kubectl("delete pod second --force --wait=false").await;
     s.checkpoint("forced", is_at("", "")).await;
+    s.has_stocks_metrics("attach_detach_controller_").await;
 }

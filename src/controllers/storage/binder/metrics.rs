@@ -1,0 +1,73 @@
+//! Stock's metrics of provisioning and reclaiming.
+
+use prometheus::{
+    HistogramVec, IntCounter, IntCounterVec, Registry, register_histogram_vec_with_registry,
+    register_int_counter_vec_with_registry, register_int_counter_with_registry,
+};
+
+use super::claims::PROVISIONER;
+use crate::cache::{Cache, Text};
+use crate::controllers::storage::metrics::{SECONDS, time};
+use crate::controllers::storage::volume::{self, Reclaim, Volume};
+use crate::controllers::workload::claim::{self, Claim};
+
+const LABELS: &[&str] = &["operation_name", "plugin_name"];
+
+pub(super) struct Metrics {
+    durations: HistogramVec,
+    errors: IntCounterVec,
+    pub(super) defaulted: IntCounter,
+    pub(super) not_defaulted: IntCounter,
+}
+
+impl Metrics {
+    pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        Ok(Self {
+            durations: register_histogram_vec_with_registry!(
+                "volume_operation_total_seconds",
+                "Time that a provisioner took to make or delete a volume.",
+                LABELS,
+                SECONDS.into(),
+                registry
+            )?,
+            errors: register_int_counter_vec_with_registry!(
+                "volume_operation_total_errors",
+                "Volumes that could not be made or deleted for want of a built-in plug-in.",
+                LABELS,
+                registry
+            )?,
+            defaulted: register_int_counter_with_registry!(
+                "retroactive_storageclass_total",
+                "Attempts to give a claim the default class.",
+                registry
+            )?,
+            not_defaulted: register_int_counter_with_registry!(
+                "retroactive_storageclass_errors_total",
+                "Attempts that failed.",
+                registry
+            )?,
+        })
+    }
+
+    pub(super) fn follow(&self, claims: &Cache<Claim>, volumes: &Cache<Volume>) {
+        let observer = |operation: &'static str| {
+            let durations = self.durations.clone();
+            move |driver: &str, seconds| durations.with_label_values(&[operation, driver]).observe(seconds)
+        };
+        let maker = |it: &Claim| {
+            let name =
+                it.annotations.get(PROVISIONER[0]).filter(|_| it.status.phase == claim::Phase::Pending);
+            name.map(|name| Text::from(&**name))
+        };
+        time(claims, maker, |claim| claim.is_some(), observer("provision"));
+        let remover = |it: &Volume| {
+            let is_due = it.status.phase == volume::Phase::Released && it.spec.reclaim == Reclaim::Delete;
+            Some(it.spec.csi.as_ref().filter(|_| is_due)?.driver.clone())
+        };
+        time(volumes, remover, |volume| volume.is_none(), observer("delete"));
+    }
+
+    pub(super) fn lacks_plugin_for(&self, operation: &str) {
+        self.errors.with_label_values(&[operation, "N/A"]).inc();
+    }
+}

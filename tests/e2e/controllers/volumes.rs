@@ -1,0 +1,47 @@
+//! Volumes, when a write's outcome is unknown.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use crate::differential::Side;
+use crate::differential::cluster_manifests::{attaching_node, claim, mounting, placed, volume};
+use crate::differential::manifests::With;
+use crate::harness::{Check, Cluster, Fault, Match, eventually, holds, throughout};
+
+async fn is_attached_to(side: &mut Side<'_>, nodes: &str) -> Check {
+    let world = side.observe().await;
+    let last = world.all("VolumeAttachment").filter_map(|it| it["spec"]["nodeName"].as_str()?.chars().last());
+    let found = String::from_iter(last);
+    holds!(found == nodes, "it is on {found:?}")
+}
+
+#[tokio::test]
+async fn an_attachment_that_may_have_been_made_keeps_the_disk_from_other_nodes() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.inhabitable("doubt").await, cluster.proxy());
+    let mut side = Side::new(&cluster, &namespace, &[("storage.k8s.io/v1", "VolumeAttachment")]);
+    let unseen = proxy.inject(Match::watch("/volumeattachments"), Fault::HoldEvents);
+    proxy.inject(Match::request(Method::POST, "/volumeattachments").times(1), Fault::CutReply);
+    let launch = cluster.regent().via(&proxy).flag("--controllers=attachdetach,persistentvolume-binder");
+    let _leader = launch.start().await;
+    for manifest in [
+        attaching_node("a"),
+        attaching_node("b"),
+        volume("disk", "1Gi"),
+        claim("data", "1Gi"),
+        placed("first", "guest-{ns}-a").with(mounting("data")),
+    ] {
+        side.create(manifest).await;
+    }
+    eventually("it is made", async || is_attached_to(&mut side, "a").await).await;
+
+    side.patch("Pod/first", "status", &json!({"status": {"phase": "Succeeded"}})).await;
+    side.create(placed("second", "guest-{ns}-b").with(mounting("data"))).await;
+    cluster.reports(&namespace, "FailedAttachVolume").await;
+    throughout(Duration::from_secs(3), "it is on one node", async || is_attached_to(&mut side, "a").await)
+        .await;
+    unseen.release();
+    eventually("it moves", async || is_attached_to(&mut side, "b").await).await;
+}
