@@ -43,6 +43,8 @@ pub struct Arena<'a> {
     pub crashes: Vec<String>,
     /// A build that is not restarted for now.
     pub benched: Option<Build>,
+    /// Of the members that start from now on.
+    timing: [Duration; 3],
     retired: VecDeque<Rc<Member>>,
     random: fastrand::Rng,
     /// How far each server's log has been read.
@@ -60,6 +62,7 @@ impl<'a> Arena<'a> {
             exits: BTreeMap::new(),
             crashes: Vec::new(),
             benched: None,
+            timing: TIMING,
             retired: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             offsets: vec![0; cluster.api_servers().len()],
@@ -83,8 +86,14 @@ impl<'a> Arena<'a> {
             Build::Unfenced => self.cluster.regent().flag("--fencing=off"),
             Build::Stock => self.cluster.stock(),
         };
-        let replica = launch.flag(CONTROLLERS).timing(TIMING).via(&proxy).start().await;
+        let replica = launch.flag(CONTROLLERS).timing(self.timing).via(&proxy).start().await;
         Rc::new(Member { build, replica, proxy, server })
+    }
+
+    /// For when the faults are over. On a slow machine, a member's start can cost the leader its short Lease, and
+    /// that leader's restart the next one, without end.
+    pub fn lengthen_leases(&mut self) {
+        self.timing = [Duration::from_secs(30), Duration::from_secs(25), TIMING[2]];
     }
 
     /// Replaces the members that have exited.

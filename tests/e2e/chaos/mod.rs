@@ -72,6 +72,7 @@ async fn no_stale_write_commits_and_the_workload_converges() {
         }
     })
     .await;
+    arena.lengthen_leases();
     let pods = workload.converge(&mut arena).await;
 
     let verdict = Verdict::of(&arena.audit_logs());
