@@ -22,10 +22,11 @@ use std::time::{Duration, Instant};
 use harness::Cluster;
 use pair::{Build, Pair, Setup, Timing};
 use report::{Samples, Table};
+use rollout::PODS_PER_DEPLOYMENT;
 
 const FENCE: &str = include_str!("../../manifests/fence.yaml");
 const SHORT: Timing = [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
-const PODS_PER_DEPLOYMENT: u32 = 20;
+const NODES: u16 = 10;
 /// Quick enough for several rounds, and slow enough that the signal finds most of the work undone.
 const SCALE_UP_RATE: &[&str] = &["--kube-api-qps=100", "--kube-api-burst=10"];
 
@@ -63,7 +64,7 @@ async fn main() {
     plan.scale_ups(&cluster, &mut gaps).await;
     let stale = plan.stale_writes(&cluster).await;
     let leases = plan.leases(&cluster, small_kill).await;
-    let cluster = cluster.with_nodes(rollout::NODES).await;
+    let cluster = cluster.with_nodes(NODES).await;
     plan.fill(&cluster).await;
     plan.gaps(&cluster, &format!("{pods} pods"), &mut gaps).await;
     println!("\n{gaps}\n{stale}\n{leases}");
@@ -162,6 +163,7 @@ impl Plan {
     async fn fill(&self, cluster: &Cluster) {
         eprintln!("creating {} pods", self.pods);
         let manager = cluster.regent().flags(rollout::UNTHROTTLED).flag("--leader-elect=false").start().await;
-        rollout::roll_out(cluster, &manager, self.pods / PODS_PER_DEPLOYMENT, PODS_PER_DEPLOYMENT).await;
+        rollout::roll_out(cluster, &manager, 0..self.pods / PODS_PER_DEPLOYMENT, |_| {}).await;
+        rollout::report(cluster, &manager, ("default", self.pods), |status| status.available_replicas).await;
     }
 }

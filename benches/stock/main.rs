@@ -1,42 +1,46 @@
-//! Runs stock and Regent in turn, each on a fresh control plane, and compares what a big rollout costs them.
+//! What stock and Regent cost, and what they cost the API server, under the same flags and the same work.
 //!
-//! `cargo bench --bench stock [-- --deployments=N --pods=N]`. It reads `/proc`, so it needs Linux.
+//! `cargo bench --bench stock [-- PART... --NAME=N...]`. `docs/testing.md` gives the parts, the options and the
+//! method. It reads `/proc`, so it needs Linux.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, unreachable_pub)]
 
+mod churn;
+mod growth;
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+mod large;
+mod mix;
 mod options;
+mod plot;
+mod report;
 mod rollout;
+mod stage;
 mod usage;
 
-use harness::{Cluster, Launch};
-use regent::sandbox::ControlPlane;
-use rollout::{NODES, UNTHROTTLED, roll_out};
-use usage::Usage;
+use std::path::Path;
 
-const ROWS: [&str; 3] = ["peak memory (MiB)", "CPU (s)", "rollout time (s)"];
+const PARTS: [&str; 4] = ["growth", "mix", "large", "churn"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let Some(size) = options::read([("--deployments", 500), ("--pods", 20)]) else { return };
-    let stock = measure("stock", Cluster::stock, size).await;
-    let regent = measure("Regent", Cluster::regent, size).await;
-
-    println!("\n{} Deployments of {} pods", size[0], size[1]);
-    println!("{:<20}{:>10}{:>10}{:>16}", "", "stock", "Regent", "Regent / stock");
-    for (row, name) in ROWS.iter().enumerate() {
-        let [stock, regent] = [stock[row], regent[row]];
-        println!("{name:<20}{stock:>10.1}{regent:>10.1}{:>16.2}", regent / stock);
+    let defaults = [("--deployments", 500), ("--nodes", 1000), ("--large", 100_000), ("--seconds", 1800)];
+    let Some((parts, [deployments, nodes, pods, seconds])) = options::read_with_parts(&PARTS, defaults)
+    else {
+        return;
+    };
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("benchmark");
+    std::fs::create_dir_all(&directory).unwrap();
+    for part in parts {
+        let plot = directory.join(format!("{part}.svg"));
+        let table = match part {
+            "growth" => growth::run(deployments, &plot).await,
+            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most")).await,
+            "large" => large::run(pods, &plot).await,
+            _ => churn::run(seconds).await,
+        };
+        println!("\n{table}");
+        std::fs::write(plot.with_extension("md"), table.to_string()).unwrap();
     }
-}
-
-/// The figures of [`ROWS`]. Memory and CPU include the start-up.
-async fn measure(name: &str, launch: fn(&Cluster) -> Launch<'_>, [deployments, pods]: [u32; 2]) -> [f64; 3] {
-    eprintln!("{name}: starting on a fresh control plane");
-    let cluster = Cluster::unaudited(ControlPlane::builder()).await.with_nodes(NODES).await;
-    let manager = launch(&cluster).flags(UNTHROTTLED).flag("--allocate-node-cidrs=false").start().await;
-    let time = roll_out(&cluster, &manager, deployments, pods).await;
-    let usage = Usage::of(manager.pid()).expect("cannot read the manager's usage from /proc");
-    [usage.peak_mebibytes, usage.cpu_seconds, time.as_secs_f64()]
+    println!("The tables and plots are in {}.", directory.display());
 }

@@ -1,49 +1,96 @@
 //! Fills a cluster with Deployments.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::ServiceAccount;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::Api;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Replica, eventually};
 
-pub const NODES: u8 = 10;
+pub const PODS_PER_DEPLOYMENT: u32 = 20;
 /// A request rate that holds no manager back.
 pub const UNTHROTTLED: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
-const POLL: Duration = Duration::from_secs(1);
 const REPORT_PERIOD: Duration = Duration::from_secs(5);
 const STALL_LIMIT: Duration = Duration::from_secs(180);
 
-/// Returns the time from the first create until every pod is available, to within [`POLL`].
-pub async fn roll_out(cluster: &Cluster, manager: &Replica, deployments: u32, pods: u32) -> Duration {
-    let accounts = cluster.api::<ServiceAccount>("default");
-    eventually("the manager is at work", async || Ok(accounts.get("default").await?)).await;
-
-    let (api, start) = (cluster.api::<Deployment>("default"), Instant::now());
-    for index in 0..deployments {
-        let deployment = serde_json::from_value(manifest(&format!("web-{index}"), pods)).unwrap();
-        api.create(&Default::default(), &deployment).await.unwrap();
-    }
-    let goal = i64::from(deployments) * i64::from(pods);
-    let (mut best, mut improved, mut reported) = (0, Instant::now(), Instant::now());
+/// Waits until `count` gives `goal`, for as long as it gets nearer.
+pub async fn reach(manager: &Replica, what: &str, goal: u32, mut count: impl AsyncFnMut() -> u32) {
+    let (mut best, mut improved, mut reported) = (u32::MAX, Instant::now(), Instant::now());
     loop {
-        let all = api.list(&Default::default()).await.unwrap();
-        let now = all.iter().filter_map(|each| each.status.as_ref()?.available_replicas).map(i64::from).sum();
+        let asked = Instant::now();
+        let now = count().await;
         if now == goal {
-            return start.elapsed();
+            return;
         }
-        if now > best {
-            (best, improved) = (now, Instant::now());
+        if now.abs_diff(goal) < best {
+            (best, improved) = (now.abs_diff(goal), Instant::now());
         }
         let is_alive = manager.is_running() && improved.elapsed() < STALL_LIMIT;
-        assert!(is_alive, "the manager stopped at {now} of {goal} available pods; see its log below");
+        assert!(is_alive, "the manager stopped at {now} {what}, of {goal}; see its log below");
         if reported.elapsed() > REPORT_PERIOD {
-            eprintln!("  {now} of {goal} pods are available");
+            eprintln!("    {now} {what}, of {goal}");
             reported = Instant::now();
         }
-        tokio::time::sleep(POLL).await;
+        // Asking costs the server too, and the more the longer it takes.
+        tokio::time::sleep((4 * asked.elapsed()).clamp(Duration::from_millis(250), REPORT_PERIOD)).await;
     }
+}
+
+/// Without listing them.
+pub async fn count_pods(pods: &Api<Pod>) -> u32 {
+    let page = pods.list_metadata(&ListParams::default().limit(1)).await.unwrap();
+    page.items.len() as u32 + page.metadata.remaining_item_count.unwrap_or(0) as u32
+}
+
+pub async fn can_have_pods(cluster: &Cluster, namespace: &str) {
+    let accounts = cluster.api::<ServiceAccount>(namespace);
+    eventually("the manager is at work", async || Ok(accounts.get("default").await?)).await;
+}
+
+/// Creates the Deployments with these numbers in `default`, where those before them must be. Returns the time until
+/// their pods exist, and tells `seen` how many do on the way.
+pub async fn roll_out(
+    cluster: &Cluster,
+    manager: &Replica,
+    numbers: Range<u32>,
+    mut seen: impl FnMut(u32),
+) -> Duration {
+    can_have_pods(cluster, "default").await;
+    let (api, pods) = (cluster.api::<Deployment>("default"), cluster.api("default"));
+    let (start, goal) = (Instant::now(), numbers.end * PODS_PER_DEPLOYMENT);
+    let create = stream::iter(numbers).for_each(async |number| {
+        let deployment = manifest(&format!("web-{number}"), PODS_PER_DEPLOYMENT);
+        api.create(&Default::default(), &serde_json::from_value(deployment).unwrap()).await.unwrap();
+    });
+    let count = async || {
+        let count = count_pods(&pods).await;
+        seen(count);
+        count
+    };
+    tokio::join!(create, reach(manager, "pods", goal, count));
+    start.elapsed()
+}
+
+/// Waits until a count in the status of a Namespace's Deployments adds up to `goal`.
+pub async fn report(
+    cluster: &Cluster,
+    manager: &Replica,
+    (namespace, goal): (&str, u32),
+    count: fn(&DeploymentStatus) -> Option<i32>,
+) {
+    let api = cluster.api::<Deployment>(namespace);
+    reach(manager, "pods in the Deployments' status", goal, async || {
+        let all = api.list(&Default::default()).await.unwrap().into_iter();
+        let current =
+            all.filter_map(|it| it.status.filter(|now| now.observed_generation == it.metadata.generation));
+        current.filter_map(|status| count(&status)).sum::<i32>() as u32
+    })
+    .await;
 }
 
 /// A Deployment or a ReplicaSet.

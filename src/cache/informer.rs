@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::ACCEPT;
-use http::{HeaderValue, Method, StatusCode};
+use http::{Method, StatusCode};
 use prometheus::{IntCounterVec, IntGaugeVec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::reader::{Events, Form, Page, Position, Positioned};
 use super::shared::Listing;
-use super::wire::{Items, Lines, METADATA, METADATA_LIST, next_chunk};
+use super::wire::next_chunk;
 use super::{AnyCache, Cache, Health, Metadata, Version, View};
-use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, request};
+use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, protobuf, request};
 use crate::lifecycle::Moment;
 
 const PAGE: &str = "500";
+/// For the numerous kinds. etcd counts all that remain for each page, so many small ones take quadratic time.
+const LARGE_PAGE: &str = "2000";
 /// The server sends a bookmark every minute, so a longer silence means a dead connection.
 const WATCH_PATIENCE: Duration = Duration::from_secs(80);
 /// A watch that keeps ending at once is reopened no faster than this.
@@ -58,19 +60,6 @@ struct Informer<'a, V: View> {
     retry: Duration,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Position {
-    resource_version: String,
-    r#continue: String,
-}
-
-/// A list's envelope, a bookmark, or any object.
-#[derive(Deserialize)]
-struct Positioned {
-    metadata: Position,
-}
-
 #[derive(Deserialize)]
 struct Event<'a> {
     r#type: EventType,
@@ -104,7 +93,7 @@ impl<V: View> Informer<'_, V> {
         let Err(error) = outcome else { return };
         let resource = self.cache.source();
         // Unless the server has objected to it, the position is good, and resuming is far cheaper than a list.
-        if matches!(error, Error::Refused(_) | Error::Undecodable { .. }) {
+        if matches!(error, Error::Refused(_) | Error::Undecodable { .. } | Error::Malformed(_)) {
             self.resume = None;
         }
         if error.has_code(StatusCode::GONE) {
@@ -126,7 +115,8 @@ impl<V: View> Informer<'_, V> {
     /// Asks for no resourceVersion, so the answer is never older than the request.
     async fn list(&mut self) -> Result<(), Error> {
         let began = Moment::now();
-        let (listing, version) = match self.pages(PAGE).await {
+        let limit = if V::PROTOBUF.is_some() && !V::METADATA_ONLY { LARGE_PAGE } else { PAGE };
+        let (listing, version) = match self.pages(limit).await {
             // Paging took longer than etcd keeps history.
             Err(error) if error.has_code(StatusCode::GONE) => self.pages("").await?,
             other => other?,
@@ -143,14 +133,14 @@ impl<V: View> Informer<'_, V> {
         let mut position = Position::default();
         loop {
             let path = self.path().query("limit", limit).query("continue", &position.r#continue);
-            let mut body = self.open(path, METADATA_LIST).await?;
-            let mut items = Items::default();
+            let (mut body, form) = self.open(path, Page::accept::<V>()).await?;
+            let mut page = Page::new(form);
             while let Some(chunk) = next_chunk(&mut body, REQUEST_TIMEOUT).await? {
-                items.feed(&chunk, |json| {
+                page.feed(&chunk, &mut |json| {
                     listing.extend(self.decode(json).map(|new| self.cache.reuse(new)))
                 })?;
             }
-            position = serde_json::from_slice::<Positioned>(items.envelope())?.metadata;
+            position = page.finish()?;
             if position.r#continue.is_empty() {
                 return Ok((listing, Version::parse(&position.resource_version)));
             }
@@ -166,12 +156,12 @@ impl<V: View> Informer<'_, V> {
             .query("allowWatchBookmarks", "true")
             // Spread out, so that watches neither end together nor stay on one server for good.
             .query("timeoutSeconds", &fastrand::u32(300..600).to_string());
-        let mut body = self.open(path, METADATA).await?;
+        let (mut body, form) = self.open(path, Events::accept::<V>()).await?;
         self.set_health(Health::Watching);
-        let mut lines = Lines::default();
+        let mut events = Events::new(form);
         // However the stream ends, the next watch resumes where it left off, and reports a lasting fault.
         while let Ok(Some(chunk)) = next_chunk(&mut body, WATCH_PATIENCE).await {
-            lines.feed(&chunk, |line| self.apply(line))?;
+            events.feed(&chunk, &mut |line| self.apply(line))?;
         }
         self.retry = FIRST_RETRY;
         sleep_until(opened + REWATCH_PERIOD).await;
@@ -232,11 +222,12 @@ impl<V: View> Informer<'_, V> {
         self.cache.source().path()
     }
 
-    async fn open(&self, path: Path, metadata: &'static str) -> Result<Body, Error> {
+    async fn open(&self, path: Path, accept: Option<&'static str>) -> Result<(Body, Form), Error> {
         let mut request = request(Method::GET, &path, Bytes::new())?;
-        if V::METADATA_ONLY {
-            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(metadata));
-        }
-        self.feed.client.stream(request).await
+        accept.into_iter().for_each(|accept| protobuf::ask_for(accept, &mut request));
+        let response = self.feed.client.stream(request).await?;
+        let form =
+            V::PROTOBUF.filter(|_| protobuf::is_used(response.headers())).map_or(Form::Json, Form::Protobuf);
+        Ok((response.into_body(), form))
     }
 }

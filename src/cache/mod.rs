@@ -6,6 +6,7 @@
 mod informer;
 mod mark;
 mod meta;
+mod reader;
 mod registry;
 mod shared;
 mod source;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Meta, WireMeta};
+use crate::client::protobuf::{Message, meta::METADATA};
 
 /// Something to look objects up by, without a scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +35,9 @@ pub(crate) trait View: Sized + Send + Sync + 'static {
     /// Whether to ask the server for nothing but metadata.
     const METADATA_ONLY: bool = false;
 
+    /// The fields that [`Self::decode`] reads, if they may be asked for in protobuf. It then gets no others.
+    const PROTOBUF: Option<Message> = None;
+
     /// The one place where an object's wire format is read.
     fn decode(json: &[u8]) -> serde_json::Result<Self>;
 
@@ -61,6 +65,7 @@ impl From<WireMetadata> for Metadata {
 
 impl View for Metadata {
     const METADATA_ONLY: bool = true;
+    const PROTOBUF: Option<Message> = Some(&[METADATA]);
 
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
         serde_json::from_slice(json)

@@ -11,7 +11,8 @@ use crate::Manager;
 use crate::controllers::{self, Selection, SetupError};
 use crate::lifecycle::{self, Exit, Notifier};
 
-/// Reconciles mostly wait for the API server, so more threads would only cost memory.
+/// Reconciles mostly wait for the API server. Each further thread costs memory, and CPU for waking the others.
+const CORES_PER_WORKER: usize = 4;
 const MAX_WORKER_THREADS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +61,8 @@ pub(super) fn run(config: Config) -> Exit {
 fn on_runtime(config: Config, log: &Log) -> Result<(), Failure> {
     // Each watched kind has a connection of its own, and systemd's soft limit is only 1,024 files.
     lifecycle::os::raise_file_limit();
-    let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_WORKER_THREADS);
+    let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / CORES_PER_WORKER;
+    let workers = workers.clamp(1, MAX_WORKER_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let outcome = runtime.block_on(async { Ok(build(config, log).await?.run().await?) });
     // Dropping it would wait for blocking work, such as a name lookup that hangs.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::journal::Effect;
-use super::{Client, Error, Path, request};
+use super::{Client, Error, Path, protobuf, request};
 
 /// Tools such as Argo CD are told to ignore this manager's fields, so ours keep the name.
 const FIELD_MANAGER: &str = "kube-controller-manager";
@@ -53,11 +53,18 @@ struct Preconditions<'a> {
 pub(crate) struct Api {
     client: Client,
     stop: CancellationToken,
+    wants_receipts: bool,
 }
 
 impl Api {
     pub(crate) fn new(client: Client, stop: CancellationToken) -> Self {
-        Self { client, stop }
+        Self { client, stop, wants_receipts: false }
+    }
+
+    /// For writes whose answer nobody reads. They get only the object's name, version and labels back, in protobuf.
+    /// A cache with a field selector cannot tell from that whether it will show the write.
+    pub(crate) fn brief(&self) -> Self {
+        Self { wants_receipts: true, ..self.clone() }
     }
 
     /// `None` if there is no such object.
@@ -178,7 +185,12 @@ impl Api {
     }
 
     async fn remove(&self, path: Path, uid: &str, options: DeleteOptions<'_>) -> Result<bool, Error> {
-        match self.write(request(Method::DELETE, &path, serde_json::to_vec(&options)?)?).await {
+        let mut request = request(Method::DELETE, &path, serde_json::to_vec(&options)?)?;
+        // Outside the core group, the server may be anyone's.
+        if path.as_str().starts_with("/api/v1/") {
+            protobuf::ask_for(protobuf::OR_JSON, &mut request);
+        }
+        match self.write(request).await {
             Ok(_) => Ok(true),
             Err(error) if error.is_missing_object() || error.is_other_object_than(uid) => {
                 // We now know better than the cache, and must not act on it until it agrees.
@@ -216,9 +228,12 @@ impl Api {
     }
 
     /// A write that has started is awaited: the Lease is released only when none is under way.
-    async fn write(&self, request: Request<Bytes>) -> Result<Bytes, Error> {
+    async fn write(&self, mut request: Request<Bytes>) -> Result<Bytes, Error> {
         if self.stop.is_cancelled() {
             return Err(Error::Stopping);
+        }
+        if self.wants_receipts {
+            protobuf::ask_for(protobuf::OR_JSON, &mut request);
         }
         self.call(request).await
     }

@@ -19,6 +19,8 @@ pub(crate) enum Error {
     /// Only the position is given, because the text around it may be a Secret's.
     #[error("cannot decode the API server's answer at line {line}, column {column}")]
     Undecodable { line: usize, column: usize },
+    #[error(transparent)]
+    Malformed(#[from] super::protobuf::Malformed),
     #[error("this replica does not hold the Lease, so the write was not sent")]
     GateClosed,
     #[error("the manager is stopping, so the request was given up")]
@@ -97,7 +99,7 @@ impl Error {
     pub(crate) fn outcome_is_unknown(&self) -> bool {
         match self {
             Self::Refused(status) => status.code >= 500,
-            Self::Unanswered(_) | Self::Undecodable { .. } => true,
+            Self::Unanswered(_) | Self::Undecodable { .. } | Self::Malformed(_) => true,
             Self::NotSent(_) | Self::GateClosed | Self::Stopping => false,
         }
     }

@@ -17,6 +17,7 @@ pub(crate) mod journal;
 mod kubeconfig;
 mod metrics;
 mod pool;
+pub(crate) mod protobuf;
 mod resource;
 mod send;
 mod service_account;

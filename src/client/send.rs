@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use super::pool::{Body, Pool};
 use super::service_account::ServiceAccount;
 use super::write::Leadership;
-use super::{Error, Gate, Path, divert};
+use super::{Error, Gate, Path, divert, protobuf};
 
 /// Just over the API server's own limit, so that its verdict usually arrives first.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -73,12 +73,15 @@ impl Client {
         }
     }
 
-    /// The body of a successful answer, as it arrives. The caller bounds the time between its parts.
-    pub(crate) async fn stream(&self, request: Request<Bytes>) -> Result<Body, Error> {
+    /// A successful answer, whose body is still to arrive. The caller bounds the time between its parts.
+    pub(crate) async fn stream(&self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
         let response = self.send(&request).await?;
         match response.status() {
-            code if code.is_success() => Ok(response.into_body()),
-            code => Err(Error::refused(code, &collect(response.into_body()).await?)),
+            code if code.is_success() => Ok(response),
+            code => {
+                let (head, body) = response.into_parts();
+                Err(Error::refused(code, &as_json(&request, &head.headers, collect(body).await?)?))
+            }
         }
     }
 
@@ -101,6 +104,7 @@ impl Client {
         let body = collect(body).await?;
         let labels = [self.host(), request.method().as_str()];
         self.0.metrics.response_size.with_label_values(&labels).observe(body.len() as f64);
+        let body = as_json(request, &head.headers, body)?;
         Ok(Response::from_parts(head, body))
     }
 
@@ -190,6 +194,16 @@ impl Client {
         let outcome = tokio::time::timeout(REQUEST_TIMEOUT, pool.send(connection, request)).await;
         outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| pool.discard_idle())
     }
+}
+
+/// Of an object in protobuf only a receipt is left. A library user who asks for protobuf gets it as it is.
+fn as_json(request: &Request<Bytes>, answer: &HeaderMap, body: Bytes) -> Result<Bytes, Error> {
+    if request.extensions().get::<protobuf::Asked>().is_none() || !protobuf::is_used(answer) {
+        return Ok(body);
+    }
+    let mut json = Vec::with_capacity(256);
+    protobuf::transcribe_object(&body, protobuf::meta::RECEIPT, &mut json)?;
+    Ok(json.into())
 }
 
 fn retry_after(response: &Response<Body>) -> Option<Duration> {

@@ -78,7 +78,9 @@ impl<S, T: PartialEq + Serialize, A> Object<S, T, A> {
         }
         let status = serde_json::to_value(status)?;
         self.raw
-            .change(api, self.meta.key.path(resource).join("status"), |object| object["status"] = status)
+            .change(&api.brief(), self.meta.key.path(resource).join("status"), |object| {
+                object["status"] = status
+            })
             .await
     }
 }

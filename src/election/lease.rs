@@ -155,7 +155,7 @@ impl LeaseClient {
             hints.send_replace(items.first().map(|lease| lease.metadata.resource_version.to_string()));
             let path =
                 path.clone().query("watch", "true").query("resourceVersion", &metadata.resource_version);
-            self.client.stream(request(Method::GET, &path, "")?).await
+            self.client.stream(request(Method::GET, &path, "")?).await.map(http::Response::into_body)
         };
         let mut body = tokio::time::timeout(patience, open)
             .await

@@ -139,6 +139,8 @@ pub(crate) struct Settings {
     pub(crate) start_delay: Duration,
     /// Multiples of the configured request rate and burst.
     pub(crate) rate_factors: (u32, u32),
+    /// Whether a key rests after it has written, for a controller whose every dependent's change calls for a write.
+    pub(crate) is_paced: bool,
 }
 
 impl Settings {
@@ -154,6 +156,7 @@ impl Settings {
             resync: None,
             start_delay: Duration::ZERO,
             rate_factors: (1, 1),
+            is_paced: false,
         }
     }
 }

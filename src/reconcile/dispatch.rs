@@ -18,6 +18,10 @@ use crate::client::{self, divert, journal};
 use crate::lifecycle::{Moment, Scope, panic_message};
 
 const MEASURE_PERIOD: Duration = Duration::from_millis(500);
+/// A paced key rests for this many times as long as its writes took to show. So it hardly waits on a server that is
+/// idle, and on one that is busy the changes of many pods share one write.
+const REST_FACTOR: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_millis(300);
 
 /// What a controller gets when its replica becomes the leader.
 pub(crate) struct Duty {
@@ -131,7 +135,12 @@ impl<R: Reconciler> Dispatcher<R> {
         }
         // The key, but no worker, waits here. There is no time limit: acting on a cache that lacks our own
         // writes would repeat them.
-        let shown = until_shown(&self.settings.caches, &writes);
+        let shown = async {
+            until_shown(&self.settings.caches, &writes).await;
+            if self.settings.is_paced && !writes.is_empty() {
+                tokio::time::sleep(LONGEST_REST.min(REST_FACTOR * started.elapsed())).await;
+            }
+        };
         if duty.workers.token().run_until_cancelled(shown).await.is_some() {
             self.queue.finish(key, outcome);
         }

@@ -20,6 +20,7 @@ pub struct ApiServer {
     audit_log: Option<PathBuf>,
     directory: PathBuf,
     flags: Vec<String>,
+    is_roomy: bool,
 }
 
 impl ApiServer {
@@ -30,6 +31,7 @@ impl ApiServer {
         etcd_url: &str,
         audit_log: Option<PathBuf>,
         extra_flags: &[String],
+        is_roomy: bool,
     ) -> Result<Self, Error> {
         let port = Port::reserve()?;
         let fixed = [
@@ -66,7 +68,15 @@ impl ApiServer {
         flags.extend(files.map(|(flag, file)| format!("--{flag}={}", file.name())));
         flags.extend(audit_log.iter().map(|path| format!("--audit-log-path={}", path.display())));
         flags.extend_from_slice(extra_flags);
-        Ok(Self { process: Mutex::default(), port, pki, audit_log, directory: directory.to_owned(), flags })
+        Ok(Self {
+            process: Mutex::default(),
+            port,
+            pki,
+            audit_log,
+            directory: directory.to_owned(),
+            flags,
+            is_roomy,
+        })
     }
 
     /// Where it listens.
@@ -105,7 +115,8 @@ impl ApiServer {
     fn spawn(&self, program: &Path) -> Result<Process, Error> {
         let mut command = Command::new(program);
         // Fewer collections of a small heap make for a cheaper start.
-        command.env_clear().env("GOGC", "400").env("GOMEMLIMIT", "2GiB");
+        let tuning = [("GOGC", "400"), ("GOMEMLIMIT", "2GiB")];
+        command.env_clear().envs(tuning.into_iter().filter(|_| !self.is_roomy));
         command.current_dir(&self.directory).args(&self.flags);
         Process::spawn(command, self.directory.join(format!("kube-apiserver-{}.log", self.port.number())))
     }

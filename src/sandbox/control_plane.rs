@@ -43,6 +43,7 @@ pub struct Builder {
     flags: Vec<String>,
     audit: bool,
     extra_api_servers: u8,
+    is_roomy: bool,
     pki: Option<Arc<Pki>>,
 }
 
@@ -104,6 +105,13 @@ impl Builder {
         self
     }
 
+    /// Leaves the API server's memory to Go's defaults, as a real cluster does, instead of tuning it for a small test.
+    #[doc(hidden)]
+    pub fn roomy(mut self) -> Self {
+        self.is_roomy = true;
+        self
+    }
+
     /// Passes a flag, such as `--runtime-config=batch/v1=false`, to kube-apiserver after the sandbox's own.
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
@@ -138,7 +146,7 @@ impl Builder {
         let server = |index| {
             let log = if index == 0 { File::AuditLog.name().into() } else { format!("audit-{index}.log") };
             let log = self.audit.then(|| directory.path().join(log));
-            ApiServer::new(directory.path(), pki.clone(), &etcd.url(), log, &flags)
+            ApiServer::new(directory.path(), pki.clone(), &etcd.url(), log, &flags, self.is_roomy)
         };
         let api_servers = (0..=self.extra_api_servers).map(server).collect::<Result<_, _>>()?;
         let plane = ControlPlane { api_servers, etcd, directory, pki, kubeconfigs: AtomicUsize::new(0) };

@@ -24,7 +24,7 @@ Usage: regent dev
 Starts etcd, kube-apiserver, simulated nodes and two replicas on loopback, and rolls out a sample Deployment.
 The servers come from KUBEBUILDER_ASSETS or PATH, or are installed into the user's cache. Ctrl-C stops everything.
 ";
-const NODES: u8 = 3;
+const NODES: u16 = 3;
 const SAMPLE: &str = "sample";
 const POLL: Duration = Duration::from_millis(200);
 

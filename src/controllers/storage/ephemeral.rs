@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{self, PersistentVolumeClaim};
 use prometheus::{IntCounter, register_int_counter_with_registry};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cache::{AnyCache, Cache, Key, Term};
+use crate::client::{Api, Error};
 use crate::controllers::each::{Tender, keys, wake};
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::claim::Claim;
@@ -48,6 +49,18 @@ struct Controller {
     failures: IntCounter,
 }
 
+impl Controller {
+    /// Read from the server, since the cache keeps only fields that we know. `None` if the pod has gone.
+    async fn template(&self, pod: &Pod, claim: &str, api: &Api) -> Result<Option<Value>, Error> {
+        let Some(json) = api.get(pod.meta.key.path(self.resource())).await? else { return Ok(None) };
+        let live: Value = serde_json::from_slice(&json)?;
+        let volumes = live["spec"]["volumes"].as_array().filter(|_| live["metadata"]["uid"] == *pod.meta.uid);
+        let name = claim.get(pod.meta.key.name.len() + 1..);
+        let volume = volumes.into_iter().flatten().find(|volume| volume["name"].as_str() == name);
+        Ok(volume.map(|volume| volume["ephemeral"]["volumeClaimTemplate"].clone()))
+    }
+}
+
 impl Tender for Controller {
     type Object = Pod;
 
@@ -56,7 +69,7 @@ impl Tender for Controller {
     }
 
     fn concerns(&self, pod: &Pod) -> bool {
-        !pod.meta.is_deleting() && pod.rare().mounts.iter().any(|mount| mount.template.is_some())
+        !pod.meta.is_deleting() && pod.rare().mounts.iter().any(|mount| mount.is_ephemeral)
     }
 
     fn follow(self: &Arc<Self>, queue: &Queue<Key>) {
@@ -72,9 +85,7 @@ impl Tender for Controller {
     }
 
     async fn tend(&self, pod: &Pod, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
-        for (name, template) in
-            pod.rare().mounts.iter().filter_map(|mount| Some((&mount.claim, mount.template.as_ref()?)))
-        {
+        for name in pod.rare().mounts.iter().filter(|mount| mount.is_ephemeral).map(|mount| &mount.claim) {
             if let Some(claim) = self.claims.get(&pod.meta.key.sibling(name.clone())) {
                 if !claim.is_mounted_by(pod) {
                     events.warn(
@@ -85,6 +96,7 @@ impl Tender for Controller {
                 }
                 continue;
             }
+            let Some(template) = self.template(pod, name, api).await? else { continue };
             let (given, owner) = (&template["metadata"], controller_reference(self.resource(), &pod.meta));
             let metadata = json!({"name": name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": [owner]});
             let collection = self.claims.source().resource.collection(&pod.meta.key.namespace);

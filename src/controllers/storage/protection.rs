@@ -55,7 +55,7 @@ struct Pods(Arc<Cache<Pod>>);
 pub(super) fn holds(pod: &Pod, claim: &Claim) -> bool {
     // An ephemeral claim may be what its forcibly deleted pod is waiting for.
     let is_let_go = pod.is_forced()
-        && pod.rare().mounts.iter().all(|it| it.claim != claim.meta.key.name || it.template.is_some());
+        && pod.rare().mounts.iter().all(|it| it.claim != claim.meta.key.name || it.is_ephemeral);
     !pod.node.is_empty() && claim.is_mounted_by(pod) && !is_let_go
 }
 

@@ -118,6 +118,6 @@ impl Claim {
         pod.rare()
             .mounts
             .iter()
-            .any(|Mount { claim, template }| *claim == self.meta.key.name && (template.is_none() || is_own()))
+            .any(|Mount { claim, is_ephemeral }| *claim == self.meta.key.name && (!is_ephemeral || is_own()))
     }
 }

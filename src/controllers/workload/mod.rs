@@ -14,4 +14,6 @@ pub(super) mod template;
 pub(super) mod unconfirmed;
 
 #[cfg(test)]
+mod protobuf_tests;
+#[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::pod::PodCondition;
 use super::quantity::Millis;
 use crate::cache::{Cache, Key, Meta, Shared, Term, Text, View, WireMeta, interned};
+use crate::client::protobuf::Message;
 use crate::controllers::condition::Truth;
 
 #[derive(Debug)]
@@ -151,7 +152,46 @@ struct Condition {
     last_transition_time: Option<String>,
 }
 
+/// Where those fields are in protobuf. One that is missing here reads as absent.
+mod protobuf {
+    use crate::client::protobuf::Type::{Flag, List, Map, Object, Quantity, Text, Time};
+    use crate::client::protobuf::meta::METADATA;
+    use crate::client::protobuf::{Field, Message};
+
+    pub(super) const NODE: Message =
+        &[METADATA, Field(2, "spec", Object(SPEC)), Field(3, "status", Object(STATUS))];
+
+    const SPEC: Message = &[
+        Field(4, "unschedulable", Flag),
+        Field(5, "taints", List(&Object(TAINT))),
+        Field(7, "podCIDRs", List(&Text)),
+    ];
+
+    const TAINT: Message = &[
+        Field(1, "key", Text),
+        Field(2, "value", Text),
+        Field(3, "effect", Text),
+        Field(4, "timeAdded", Time),
+    ];
+
+    const STATUS: Message = &[
+        Field(2, "allocatable", Map(&Quantity)),
+        Field(4, "conditions", List(&Object(CONDITION))),
+        Field(9, "volumesInUse", List(&Text)),
+        Field(10, "volumesAttached", List(&Object(&[Field(1, "name", Text), Field(2, "devicePath", Text)]))),
+    ];
+
+    const CONDITION: Message = &[
+        Field(1, "type", Text),
+        Field(2, "status", Text),
+        Field(3, "lastHeartbeatTime", Time),
+        Field(4, "lastTransitionTime", Time),
+    ];
+}
+
 impl View for Node {
+    const PROTOBUF: Option<Message> = Some(protobuf::NODE);
+
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
         let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
         let ((meta, annotations), ready) =

@@ -94,7 +94,7 @@ impl<'a> PodWrites<'a> {
     }
 
     async fn create_one(&self, blueprint: &Blueprint, unconfirmed: &Unconfirmed) -> Result<(), Error> {
-        let Context { api, events, .. } = self.context;
+        let (api, events) = (self.context.api.brief(), &self.context.events);
         let mut earlier = unconfirmed.take_name(self.owner, &blueprint.slot);
         loop {
             let name = earlier.clone().unwrap_or_else(|| generate_name(&blueprint.prefix));

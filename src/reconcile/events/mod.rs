@@ -14,7 +14,8 @@ use crate::cache::{AnyCache, Key, Meta, Text};
 use crate::client::{Client, Resource};
 use crate::lifecycle::Scope;
 
-const BUFFER: usize = 4096;
+/// As many as client-go holds. Events that come faster than they can be written would only add to the server's load.
+const BUFFER: usize = 1000;
 
 /// The object that an event is about.
 #[derive(Clone, Debug, Default, Serialize)]

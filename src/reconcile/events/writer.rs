@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use prometheus::IntCounter;
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Occurrence;
 use super::history::{History, Series};
+use crate::cache::Text;
 use crate::client::{Api, Client, Error, Patch, Resource};
 
 /// How long a stop keeps writing buffered events. The next leader is waiting, and events are only a record.
@@ -20,6 +21,8 @@ const FLUSH: Duration = Duration::from_millis(20);
 /// How long it waits for the answer to the last of them. An event that commits late misleads nobody.
 const LAST_ANSWER: Duration = Duration::from_millis(200);
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+/// A Namespace that is being deleted is not made anew this soon after it has refused an event.
+const CLOSED_FOR: SignedDuration = SignedDuration::from_secs(1);
 /// An object's name may be as long as an Event's, and leave no room for the suffix.
 const LONGEST_STEM: usize = 230;
 
@@ -29,17 +32,20 @@ pub(super) struct Writer {
     events: Resource,
     history: History,
     dropped: IntCounter,
+    /// The last Namespace that refused an event because it is being deleted, and until when it would refuse others.
+    closed: Option<(Text, Timestamp)>,
 }
 
 impl Writer {
     pub(super) fn new(component: &str, client: Client, dropped: IntCounter) -> Self {
-        let api = Api::new(client, CancellationToken::new());
+        let api = Api::new(client, CancellationToken::new()).brief();
         Self {
             component: component.into(),
             api,
             events: Resource::of::<Event>(),
             history: History::new(),
             dropped,
+            closed: None,
         }
     }
 
@@ -66,9 +72,20 @@ impl Writer {
     }
 
     async fn handle(&mut self, mut occurrence: Occurrence, stop: &CancellationToken) {
+        let namespace = occurrence.subject.namespace.clone();
+        if self
+            .closed
+            .as_ref()
+            .is_some_and(|(closed, until)| *closed == namespace && occurrence.time < *until)
+        {
+            return;
+        }
         let Some(series) = self.history.admit(&mut occurrence) else { return };
         let mut pauses = RETRY_PAUSES.into_iter();
         while let Err(error) = self.write(&occurrence, series).await {
+            if error.is_namespace_terminating() {
+                self.closed = Some((namespace.clone(), Timestamp::now() + CLOSED_FOR));
+            }
             if error.is_already_exists() || error.is_namespace_terminating() {
                 return;
             }

@@ -12,6 +12,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, Preconditions, WatchEvent, Wat
 use kube::{Api, Client, ResourceExt};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use tokio::time::MissedTickBehavior;
 
 use super::Nodes;
 use super::plan::{State, Step, pinned_node, plan};
@@ -28,7 +29,7 @@ pub(super) struct Kubelets {
 }
 
 impl Kubelets {
-    pub(super) async fn register(config: kube::Config, count: u8) -> kube::Result<Self> {
+    pub(super) async fn register(config: kube::Config, count: u16) -> kube::Result<Self> {
         let client = Client::try_from(config)?;
         let nodes: Vec<_> = (0..count).map(|index| format!("node-{index}")).collect();
         let api = Api::<Node>::all(client.clone());
@@ -52,11 +53,16 @@ impl Kubelets {
 
     pub(super) async fn run(&self) {
         let heartbeats = async {
+            let mut beat = tokio::time::interval(HEARTBEAT);
+            beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
-                if let Err(error) = self.renew_leases().await {
+                beat.tick().await;
+                let renewals = stream::iter(&self.nodes).map(Ok);
+                if let Err(error) =
+                    renewals.try_for_each_concurrent(CONCURRENCY, |it| self.renew_lease(it)).await
+                {
                     tracing::debug!(%error, "simulated nodes cannot renew their Leases");
                 }
-                tokio::time::sleep(HEARTBEAT).await;
             }
         };
         let pods = async {
@@ -70,15 +76,12 @@ impl Kubelets {
         tokio::join!(heartbeats, pods);
     }
 
-    async fn renew_leases(&self) -> kube::Result<()> {
+    async fn renew_lease(&self, name: &str) -> kube::Result<()> {
         let api = Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
-        for name in &self.nodes {
-            let now = MicroTime(jiff::Timestamp::now());
-            let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now});
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
-            api.patch(name, &apply(), &Patch::Apply(lease)).await?;
-        }
-        Ok(())
+        let now = MicroTime(jiff::Timestamp::now());
+        let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
+        api.patch(name, &apply(), &Patch::Apply(lease)).await.map(drop)
     }
 
     /// Tends every pod, then every change. Any failure is made good by starting over.
@@ -156,7 +159,11 @@ impl Kubelets {
         };
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
             json!({
-                "name": container.name, "image": container.image, "imageID": "",
+                "name": container.name, "image": container.image, "imageID": format!("sandbox://{:064}", 0),
+                "containerID": format!("sandbox://{:064}", 1), "started": phase == "Running",
+                "resources": container.resources,
+                "allocatedResources": container.resources.as_ref().map(|it| &it.requests),
+                "volumeMounts": container.volume_mounts.iter().flatten().map(|it| json!({"name": it.name, "mountPath": it.mount_path})).collect::<Vec<_>>(),
                 "ready": ready, "restartCount": 0, "state": container_state,
             })
         });
@@ -170,9 +177,13 @@ impl Kubelets {
             });
         json!({
             "phase": phase,
+            "hostIP": Ipv4Addr::LOCALHOST,
             "podIP": address,
             "startTime": known.and_then(|status| status.start_time.as_ref()).unwrap_or(&now),
-            "conditions": [condition("Initialized", true), condition("ContainersReady", ready), condition("Ready", ready)],
+            "conditions": [
+                condition("PodReadyToStartContainers", phase == "Running"), condition("Initialized", true),
+                condition("ContainersReady", ready), condition("Ready", ready),
+            ],
             "containerStatuses": containers.collect::<Vec<_>>(),
         })
     }

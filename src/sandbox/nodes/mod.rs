@@ -33,7 +33,7 @@ impl Nodes {
     pub const GUEST_PREFIX: &str = "guest-";
 
     /// Registers `count` nodes and sets them to work.
-    pub async fn start(plane: &ControlPlane, count: u8) -> Result<Self, Error> {
+    pub async fn start(plane: &ControlPlane, count: u16) -> Result<Self, Error> {
         const ACTION: &str = "start the simulated nodes";
         let config = plane.config(&User::named("sandbox-nodes").in_group("system:masters"))?;
         let stop = CancellationToken::new();

@@ -12,8 +12,11 @@ use crate::lifecycle::{BRISK, GLACIAL, Seat};
 
 /// The lists by which a replica fills its caches.
 fn lists(proxy: &Proxy) -> Vec<String> {
-    let lists = proxy.seen(&Match::request(Method::GET, "").query("limit=500"));
-    lists.into_iter().map(|list| list.path).collect()
+    let pages = Match::request(Method::GET, "").query("limit=");
+    // Kubernetes 1.33 lacks these, so they are asked for again and again.
+    let is_served =
+        |path: &String| !path.contains("/resource.k8s.io/") && !path.ends_with("/volumeattributesclasses");
+    proxy.seen(&pages).into_iter().map(|list| list.path).filter(is_served).collect()
 }
 
 async fn warm_standby(launch: Launch<'_>, proxy: &Proxy) -> Replica {

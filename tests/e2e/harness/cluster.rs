@@ -45,7 +45,7 @@ impl Cluster {
         Self { nodes: None, metrics_api: None, plane: Arc::new(builder.start().await.unwrap()) }
     }
 
-    pub async fn with_nodes(mut self, count: u8) -> Self {
+    pub async fn with_nodes(mut self, count: u16) -> Self {
         self.nodes = Some(Nodes::start(&self, count).await.unwrap());
         self
     }

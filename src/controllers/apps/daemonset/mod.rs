@@ -39,6 +39,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         queue: "daemonset".into(),
         caches: vec![sets.clone(), pods.clone(), nodes.clone(), revisions.clone()],
         workers: setup.settings.daemonset_workers,
+        is_paced: true,
         ..named
     };
     setup.add(settings, Arc::new(controller));

@@ -34,6 +34,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         queue: "deployment".into(),
         caches: vec![controller.deployments.clone(), controller.sets.clone(), controller.pods.clone()],
         workers: setup.settings.deployment_workers,
+        is_paced: true,
         ..named
     };
     setup.add(settings, Arc::new(controller));

@@ -52,13 +52,14 @@ impl Writes<'_> {
     async fn update_set(&self, set: &ReplicaSet, shape: &Shape) -> Result<(), Error> {
         let mut object = set.raw.edit()?;
         apply(shape, &mut object);
-        self.context.api.update(self.set_path(&set.meta.key), &object).await?;
+        self.context.api.brief().update(self.set_path(&set.meta.key), &object).await?;
         self.announce_scale(&set.meta.key.name, set.spec.replicas, shape.replicas);
         Ok(())
     }
 
     async fn create_set(&self, new: &NewSet) -> Result<(), Error> {
-        let error = match self.context.api.create(self.set_collection(), &self.set_object(new)?).await {
+        let error = match self.context.api.brief().create(self.set_collection(), &self.set_object(new)?).await
+        {
             Ok(_) => {
                 self.announce_scale(&new.name, 0, new.shape.replicas);
                 return Ok(());
@@ -104,7 +105,7 @@ impl Writes<'_> {
         {
             let mut object = namesake.raw.edit()?;
             object["metadata"]["annotations"][REQUESTED_TEMPLATE] = self.template.to_string().into();
-            self.context.api.update(self.set_path(&namesake.meta.key), &object).await?;
+            self.context.api.brief().update(self.set_path(&namesake.meta.key), &object).await?;
             let message = format!(
                 "Admission changed the pod template of replica set {}; it is used as it is. \
                  Make that change to the Deployment or to the pods instead",
@@ -151,7 +152,7 @@ impl Writes<'_> {
             Err(("DeploymentRollbackRevisionNotFound", format!("Unable to find {what}.")))
         };
         object["metadata"]["annotations"] = annotations.into();
-        self.context.api.update(self.path(), &object).await?;
+        self.context.api.brief().update(self.path(), &object).await?;
         match outcome {
             Ok(message) => self.context.events.note(&self.subject(), "DeploymentRollback", message),
             Err((reason, message)) => self.context.events.warn(&self.subject(), reason, message),
@@ -171,7 +172,7 @@ impl Writes<'_> {
         if let Some(revision) = revision {
             object["metadata"]["annotations"][REVISION] = revision.as_str().into();
         }
-        self.context.api.update(self.path().join("status"), &object).await.map(drop)
+        self.context.api.brief().update(self.path().join("status"), &object).await.map(drop)
     }
 
     fn announce_scale(&self, name: &str, from: i64, to: i64) {

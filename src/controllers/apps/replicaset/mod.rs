@@ -57,7 +57,7 @@ fn add(
     age_ratios: Option<Histogram>,
 ) {
     let pods = setup.cache::<core::v1::Pod, _>();
-    let settings = Settings { caches: vec![sets.clone(), pods.clone()], ..settings };
+    let settings = Settings { caches: vec![sets.clone(), pods.clone()], is_paced: true, ..settings };
     setup.add(settings, Arc::new(Controller { sets, pods, unconfirmed: Unconfirmed::default(), age_ratios }));
 }
 

@@ -44,6 +44,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         component: "endpoint-controller".into(),
         caches: vec![services.clone(), pods.clone(), endpoints.clone()],
         workers: pace.workers,
+        is_paced: true,
         ..named
     };
     setup.add(
@@ -156,6 +157,7 @@ impl Controller {
         (object["metadata"]["labels"], object["metadata"]["annotations"]) =
             (json!(labels), json!(annotations));
         object["subsets"] = json!(subsets);
+        let api = api.brief();
         let (outcome, reason) = match current {
             Some(_) => (api.update(key.path(resource), &object).await, "FailedToUpdateEndpoint"),
             None => {

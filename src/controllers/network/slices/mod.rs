@@ -49,6 +49,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         component: "endpoint-slice-controller".into(),
         caches: vec![controller.services.clone(), controller.pods.clone(), controller.nodes.clone(), slices],
         workers: tuning.slices.workers,
+        is_paced: true,
         ..named
     };
     setup.add(settings, Arc::new(controller));

@@ -91,7 +91,7 @@ impl Shelf {
         key: &Key,
         contents: Option<Contents>,
     ) -> Result<Churn, Error> {
-        match self.write(api, key, contents).await {
+        match self.write(&api.brief(), key, contents).await {
             Err(error) if error.is_namespace_terminating() => Ok(Churn::default()),
             other => other,
         }

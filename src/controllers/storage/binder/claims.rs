@@ -21,7 +21,7 @@ pub(in crate::controllers::storage) type Class = Flat<ClassBody, Defaults>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers::storage) struct ClassBody {
-    provisioner: Text,
+    pub(super) provisioner: Text,
     volume_binding_mode: Text,
 }
 

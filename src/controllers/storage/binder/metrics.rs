@@ -1,12 +1,14 @@
 //! Stock's metrics of provisioning and reclaiming.
 
+use std::sync::Arc;
+
 use prometheus::{
     HistogramVec, IntCounter, IntCounterVec, Registry, register_histogram_vec_with_registry,
     register_int_counter_vec_with_registry, register_int_counter_with_registry,
 };
 
-use super::claims::PROVISIONER;
-use crate::cache::{Cache, Text};
+use super::claims::{Class, PROVISIONER};
+use crate::cache::{Cache, Key};
 use crate::controllers::storage::metrics::{SECONDS, time};
 use crate::controllers::storage::volume::{self, Reclaim, Volume};
 use crate::controllers::workload::claim::{self, Claim};
@@ -49,17 +51,19 @@ impl Metrics {
         })
     }
 
-    pub(super) fn follow(&self, claims: &Cache<Claim>, volumes: &Cache<Volume>) {
+    pub(super) fn follow(&self, claims: &Cache<Claim>, volumes: &Cache<Volume>, classes: Arc<Cache<Class>>) {
         let observer = |operation: &'static str| {
             let durations = self.durations.clone();
             move |driver: &str, seconds| durations.with_label_values(&[operation, driver]).observe(seconds)
         };
-        let maker = |it: &Claim| {
-            let name =
-                it.annotations.get(PROVISIONER[0]).filter(|_| it.status.phase == claim::Phase::Pending);
-            name.map(|name| Text::from(&**name))
+        // By its class, since anyone may write the annotation, and each name is a series for good.
+        let maker = move |it: &Claim| {
+            let is_asked =
+                it.annotations.contains_key(PROVISIONER[0]) && it.status.phase == claim::Phase::Pending;
+            Some(is_asked.then(|| classes.get(&Key::new("", it.class())))??.body.provisioner.clone())
         };
-        time(claims, maker, |claim| claim.is_some(), observer("provision"));
+        let is_bound = |claim: Option<&Claim>| claim.is_some_and(|it| it.status.phase == claim::Phase::Bound);
+        time(claims, maker, is_bound, observer("provision"));
         let remover = |it: &Volume| {
             let is_due = it.status.phase == volume::Phase::Released && it.spec.reclaim == Reclaim::Delete;
             Some(it.spec.csi.as_ref().filter(|_| is_due)?.driver.clone())

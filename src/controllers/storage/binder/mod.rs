@@ -72,7 +72,7 @@ impl Reconciler for Controller {
     type Key = Task;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
-        self.metrics.follow(&self.claims, &self.volumes);
+        self.metrics.follow(&self.claims, &self.volumes, self.classes.clone());
         let volumes = self.volumes.clone();
         wake(&self.claims, queue, move |claim| {
             let Key { namespace, name } = &claim.meta.key;

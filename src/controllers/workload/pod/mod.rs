@@ -3,6 +3,7 @@
 //! Pods are the bulk of the memory. What the pods of one template have in common is [`Shared`], and what few
 //! pods have is in [`Rare`].
 
+mod protobuf;
 mod shape;
 mod volumes;
 mod wire;
@@ -19,6 +20,7 @@ pub(crate) use self::volumes::{DeviceClaim, Mount};
 use super::ownership;
 use super::selector::Selector;
 use crate::cache::{Cache, Meta, Shared, Term, Text, View, interned};
+use crate::client::protobuf::Message;
 use crate::controllers::condition::Truth;
 
 /// The condition that says that a pod is about to be deleted, through no fault of its own.
@@ -161,6 +163,8 @@ pub(crate) fn until_next_available(
 }
 
 impl View for Pod {
+    const PROTOBUF: Option<Message> = Some(protobuf::POD);
+
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
         wire::decode(json)
     }

@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use crate::cache::Text;
 
@@ -10,8 +9,8 @@ use crate::cache::Text;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Mount {
     pub(crate) claim: Text,
-    /// For an ephemeral volume, what to make the claim from.
-    pub(crate) template: Option<Value>,
+    /// Whether the claim is to be made for this pod.
+    pub(crate) is_ephemeral: bool,
 }
 
 /// A ResourceClaim that a pod asks for.
@@ -28,7 +27,7 @@ pub(crate) struct DeviceClaim {
 pub(super) struct Volume<'a> {
     name: &'a str,
     persistent_volume_claim: Option<ByName>,
-    ephemeral: Option<Ephemeral>,
+    ephemeral: Option<IgnoredAny>,
     #[serde(
         alias = "awsElasticBlockStore",
         alias = "azureDisk",
@@ -46,20 +45,11 @@ struct ByName {
     claim_name: Text,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Ephemeral {
-    volume_claim_template: Option<Value>,
-}
-
 impl Volume<'_> {
     pub(super) fn mount(&self, pod: &str) -> Option<Mount> {
         match (&self.persistent_volume_claim, &self.ephemeral) {
-            (Some(it), _) => Some(Mount { claim: it.claim_name.clone(), template: None }),
-            (_, Some(it)) => Some(Mount {
-                claim: format!("{pod}-{}", self.name).into(),
-                template: it.volume_claim_template.clone(),
-            }),
+            (Some(it), _) => Some(Mount { claim: it.claim_name.clone(), is_ephemeral: false }),
+            (_, Some(_)) => Some(Mount { claim: format!("{pod}-{}", self.name).into(), is_ephemeral: true }),
             (None, None) => None,
         }
     }

@@ -105,14 +105,23 @@ impl Watch {
         self.shared.open_watches.fetch_sub(1, SeqCst);
     }
 
-    /// Passes on whole JSON events only, so that the 410 never lands inside one.
+    /// The length of the events in `pending` that have all arrived.
+    fn whole(&self, pending: &[u8]) -> usize {
+        if self.json {
+            return pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        }
+        let next =
+            |end: &usize| Some(end + 4 + u32::from_be_bytes(*pending.get(*end..)?.first_chunk()?) as usize);
+        std::iter::successors(Some(0), next).take_while(|end| *end <= pending.len()).last().unwrap()
+    }
+
+    /// Passes on whole events only, so that the 410 never lands inside one.
     async fn pass(&self, mut upstream: Incoming) {
         let mut pending = BytesMut::new();
         while let Some(frame) = upstream.frame().await {
             let frame = frame.map(|frame| {
                 pending.extend_from_slice(&frame.into_data().unwrap_or_default());
-                let lines = || pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-                let whole = if self.json { lines() } else { pending.len() };
+                let whole = self.whole(&pending);
                 Frame::data(pending.split_to(whole).freeze())
             });
             self.unheld().await;
@@ -133,12 +142,21 @@ impl Watch {
     }
 
     async fn gone(&self) {
-        assert!(self.json, "only a JSON watch can be expired");
-        let status = json!({
-            "apiVersion": "v1", "kind": "Status", "metadata": {},
-            "status": "Failure", "reason": "Expired", "code": 410, "message": "too old resource version",
-        });
-        let event = format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n");
+        let status = json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
+        let event = match self.json {
+            true => format!("{}\n", json!({"type": "ERROR", "object": status})).into_bytes(),
+            false => gone_in_protobuf(),
+        };
         let _ = self.events.send(Ok(Frame::data(event.into()))).await;
     }
+}
+
+fn gone_in_protobuf() -> Vec<u8> {
+    let field = |number: u8, content: &[u8]| [&[number << 3 | 2, content.len() as u8], content].concat();
+    let code = [6 << 3, 0x9a, 0x03];
+    let status = [field(2, b"Failure"), field(4, b"Expired"), code.into()].concat();
+    let kind = [field(1, b"v1"), field(2, b"Status")].concat();
+    let object = [b"k8s\0".into(), field(1, &kind), field(2, &status)].concat();
+    let event = [field(1, b"ERROR"), field(2, &field(1, &object))].concat();
+    [(event.len() as u32).to_be_bytes().into(), event].concat()
 }

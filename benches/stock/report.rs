@@ -1,0 +1,46 @@
+//! Stock's figures beside Regent's, as a Markdown table.
+
+use std::fmt;
+
+use crate::stage::Build;
+
+pub struct Table {
+    title: String,
+    rows: Vec<(String, [Option<f64>; 2])>,
+}
+
+impl Table {
+    pub fn new(title: String) -> Self {
+        Self { title, rows: Vec::new() }
+    }
+
+    /// Shows it as progress too.
+    pub fn put(&mut self, build: Build, row: impl Into<String>, figure: f64) {
+        let row = row.into();
+        eprintln!("  {build:?}: {row}: {}", rounded(figure));
+        let at = self.rows.iter().position(|(name, _)| *name == row).unwrap_or_else(|| {
+            self.rows.push((row, [None; 2]));
+            self.rows.len() - 1
+        });
+        self.rows[at].1[build as usize] = Some(figure);
+    }
+}
+
+/// To three digits, or to a whole number.
+fn rounded(figure: f64) -> String {
+    let decimals = [100., 10., 1.].iter().filter(|limit| figure.abs() < **limit).count();
+    format!("{figure:.decimals$}")
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "| {} | stock | Regent | ratio |\n|---|---|---|---|", self.title)?;
+        for (name, [stock, regent]) in &self.rows {
+            let ratio = regent.zip(*stock).map(|(regent, stock)| regent / stock).filter(|it| it.is_finite());
+            let [stock, regent, ratio] =
+                [*stock, *regent, ratio].map(|it| it.map(rounded).unwrap_or_default());
+            writeln!(f, "| {name} | {stock} | {regent} | {ratio} |")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! A fresh control plane for one manager, and what that manager costs it.
+
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::WatchEvent;
+use regent::sandbox::ControlPlane;
+use tokio::time::sleep;
+
+use crate::harness::{Cluster, Launch, MANAGER_LEASE, Replica};
+use crate::rollout::{UNTHROTTLED, can_have_pods, manifest};
+use crate::usage::Usage;
+
+const FENCE: &str = include_str!("../../manifests/fence.yaml");
+/// A manager at rest makes fewer requests than this in a second.
+const RESTING_RATE: f64 = 10.;
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Build {
+    Stock,
+    Regent,
+}
+
+pub struct Stage {
+    cluster: Cluster,
+    client: kube::Client,
+}
+
+/// What has been spent so far.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub manager: Usage,
+    /// Seconds of kube-apiserver and etcd together.
+    pub server_cpu: f64,
+    pub requests: f64,
+}
+
+impl Stage {
+    pub async fn new(nodes: u16) -> Self {
+        eprintln!("  starting a control plane");
+        let mut cluster = Cluster::unaudited(ControlPlane::builder().roomy()).await;
+        if nodes > 0 {
+            cluster = cluster.with_nodes(nodes).await;
+        }
+        Self { client: cluster.admin(), cluster }
+    }
+
+    /// From now on the server checks each of Regent's writes.
+    pub async fn install_fence(&self) {
+        self.kubectl("kube-system").apply(FENCE).await;
+    }
+
+    pub fn launch(&self, build: Build) -> Launch<'_> {
+        let launch = if build == Build::Stock { self.stock() } else { self.regent() };
+        // With the server saturated, a renewal can take longer than the default allows.
+        launch
+            .flags(UNTHROTTLED)
+            .flag("--cluster-cidr=10.128.0.0/9")
+            .flag("--leader-elect-renew-deadline=14s")
+    }
+
+    /// Returns when it has done all that there is to do.
+    pub async fn leader(&self, build: Build) -> Replica {
+        let leader = self.launch(build).start().await;
+        can_have_pods(self, "default").await;
+        self.comes_to_rest(&leader).await;
+        leader
+    }
+
+    /// Every manager must be gone.
+    pub async fn clear_lease(&self) {
+        self.api::<Lease>("kube-system").delete(MANAGER_LEASE, &Default::default()).await.unwrap();
+    }
+
+    pub fn server_cpu(&self) -> f64 {
+        Usage::of(self.api_server().unwrap().id()).cpu + Usage::of(self.etcd().id()).cpu
+    }
+
+    /// By the server's own count. The benchmark and its nodes are administrators, who are exempt from flow control.
+    async fn requests(&self) -> f64 {
+        let page = self.client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await;
+        let page = page.unwrap();
+        let counts = page
+            .lines()
+            .filter_map(|line| line.strip_prefix("apiserver_flowcontrol_dispatched_requests_total"));
+        let counts = counts.filter(|line| !line.contains(r#"priority_level="exempt""#));
+        counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    }
+
+    pub async fn reading(&self, manager: &Replica) -> Reading {
+        Reading {
+            manager: Usage::of(manager.pid()),
+            server_cpu: self.server_cpu(),
+            requests: self.requests().await,
+        }
+    }
+
+    /// Events and statuses trail the pods, and are part of their cost. A manager with keys left in its queues may
+    /// be making no request, so its CPU must be at rest too.
+    pub async fn comes_to_rest(&self, manager: &Replica) -> Reading {
+        let (start, mut before) = (Instant::now(), self.reading(manager).await);
+        loop {
+            sleep(Duration::from_secs(2)).await;
+            let now = self.reading(manager).await;
+            if now.requests - before.requests < 2. * RESTING_RATE
+                && now.manager.cpu - before.manager.cpu < 0.2
+            {
+                return now;
+            }
+            assert!(start.elapsed() < LONGEST_WAIT, "the manager does not come to rest");
+            before = now;
+        }
+    }
+
+    /// Creates a ReplicaSet of one pod in `kube-public`.
+    pub async fn ask_for_pod(&self, name: &str) {
+        let sets = kube::Api::<ReplicaSet>::namespaced(self.client.clone(), "kube-public");
+        sets.create(&Default::default(), &serde_json::from_value(manifest(name, 1)).unwrap()).await.unwrap();
+    }
+
+    /// Opens a watch, and returns what waits for the next pod in `kube-public`.
+    pub async fn next_pod(&self) -> impl Future<Output = ()> + use<> {
+        let pods = self.api::<Pod>("kube-public");
+        let version =
+            pods.list_metadata(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+        let mut events = Box::pin(pods.watch_metadata(&Default::default(), &version).await.unwrap());
+        async move {
+            while !matches!(
+                events.try_next().await.unwrap().expect("no pod came before the watch timed out"),
+                WatchEvent::Added(_)
+            ) {}
+        }
+    }
+
+    /// Starts a manager where none is, with a pod to make. Returns the seconds until it has.
+    pub async fn cold_start(&self, launch: Launch<'_>, name: &str) -> (Replica, f64) {
+        self.clear_lease().await;
+        self.ask_for_pod(name).await;
+        let (made, start) = (self.next_pod().await, Instant::now());
+        let manager = launch.start().await;
+        made.await;
+        (manager, start.elapsed().as_secs_f64())
+    }
+}
+
+impl Deref for Stage {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
