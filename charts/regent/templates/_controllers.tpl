@@ -19,7 +19,7 @@ As in --controllers, the first entry that names one decides, and * decides for t
 {{- $chosen := dict }}
 {{- range $name, $controller := $known }}
   {{- $isWanted := dig $name (and $controller.byDefault (has "*" $entries)) $wanted }}
-  {{- /* A shadow takes no work from anybody, so it may pass over what Regent lacks. */}}
+  {{- /* A shadow takes no work from anybody, so it may pass over what Regent leaves out. */}}
   {{- if and $isWanted (or $controller.built (ne $.Values.mode "shadow")) }}
     {{- $_ := set $chosen $name (set $controller "role" (get $roles ($controller.account | default "") | default dict)) }}
   {{- end }}
