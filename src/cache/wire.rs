@@ -5,17 +5,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 
-use crate::client::{Body, Error};
+use crate::client::{Body, Error, KEPT_BYTES, MAX_OBJECT_BYTES};
 
 pub(crate) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-/// Far above what etcd stores, even with every byte escaped.
-const MAX_OBJECT_BYTES: usize = 64 << 20;
-/// A buffer that one large object has grown is cut back to this.
-const KEPT_BYTES: usize = 16 << 10;
 
 /// The next bytes of a body, or `None` at its end.
 pub(crate) async fn next_chunk(body: &mut Body, patience: Duration) -> Result<Option<Bytes>, Error> {

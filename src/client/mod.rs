@@ -33,7 +33,7 @@ pub(crate) use gate::{Gate, Term};
 pub(crate) use kubeconfig::describe_kubeconfig_error;
 pub(crate) use pool::Body;
 pub(crate) use resource::{Address, Path, Resource, field_equals, is_segment};
-pub(crate) use send::{Client, REQUEST_TIMEOUT, request};
+pub(crate) use send::{Client, KEPT_BYTES, MAX_OBJECT_BYTES, REQUEST_TIMEOUT, request};
 pub(crate) use service_account::ACCOUNT_NAMESPACE;
 pub(crate) use stamp::{
     HOLDER_EXTRA, LEASE_EXTRA, Principal, Stamp, Stamping, TERM_EXTRA, is_impersonation_refusal,

@@ -19,6 +19,10 @@ use super::{Error, Gate, Path, divert, protobuf};
 /// Just over the API server's own limit, so that its verdict usually arrives first.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
+/// For one object of a list or a watch. Far above what etcd stores, even with every byte escaped.
+pub(crate) const MAX_OBJECT_BYTES: usize = 64 << 20;
+/// A buffer that one large object has grown is cut back to this.
+pub(crate) const KEPT_BYTES: usize = 16 << 10;
 const MAX_THROTTLED_RETRIES: usize = 10;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 const JSON: HeaderValue = HeaderValue::from_static("application/json");

@@ -2,7 +2,7 @@
 //!
 //! Nothing is decoded from it directly. A [`Message`] names the few fields that someone reads, and only those are
 //! spelt out again as JSON. So there is one decoder for each view, whichever form the server answers in, and no
-//! generated code for the thousands of fields that nobody reads. It is never used for what is written back.
+//! generated code for the thousands of fields that nobody reads. It is never used for an object that is written back whole.
 
 pub(crate) mod meta;
 mod stream;

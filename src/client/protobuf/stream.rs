@@ -2,13 +2,10 @@
 
 use super::wire::head;
 use super::{MAGIC, Malformed};
+use crate::client::{KEPT_BYTES, MAX_OBJECT_BYTES};
 
-/// Far above what etcd stores.
-const MAX_OBJECT_BYTES: usize = 64 << 20;
 /// A tag and a length.
 const MAX_HEAD_BYTES: usize = 20;
-/// A buffer that one large object has grown is cut back to this.
-const KEPT_BYTES: usize = 16 << 10;
 
 /// The start of a part whose end has not arrived.
 #[derive(Default)]

@@ -19,7 +19,7 @@ pub(super) fn plugin_name(driver: &str) -> String {
     format!("kubernetes.io/csi:{driver}")
 }
 
-pub(super) fn count_stock(
+pub(super) fn count(
     registry: &Registry,
     volumes: &Arc<Cache<Volume>>,
     claims: &Arc<Cache<Claim>>,

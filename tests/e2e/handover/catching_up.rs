@@ -11,12 +11,16 @@ use crate::harness::{Cluster, Fault, Launch, Match, Proxy, Replica, Verb, eventu
 use crate::lifecycle::{BRISK, GLACIAL, Seat};
 
 /// The lists by which a replica fills its caches.
-fn lists(proxy: &Proxy) -> Vec<String> {
-    let pages = Match::request(Method::GET, "").query("limit=");
-    // Kubernetes 1.33 lacks these, so they are asked for again and again.
-    let is_served =
-        |path: &String| !path.contains("/resource.k8s.io/") && !path.ends_with("/volumeattributesclasses");
-    proxy.seen(&pages).into_iter().map(|list| list.path).filter(is_served).collect()
+async fn lists(cluster: &Cluster, proxy: &Proxy) -> Vec<String> {
+    let pages = proxy.seen(&Match::request(Method::GET, "").query("limit="));
+    let mut paths = Vec::from_iter(pages.into_iter().map(|list| list.path));
+    // Kubernetes 1.33 lacks these, so there they are asked for again and again.
+    if !cluster.has_work_for("resourceclaim-controller").await {
+        paths.retain(|path| {
+            !path.contains("/resource.k8s.io/") && !path.ends_with("/volumeattributesclasses")
+        });
+    }
+    paths
 }
 
 async fn warm_standby(launch: Launch<'_>, proxy: &Proxy) -> Replica {
@@ -42,7 +46,7 @@ async fn clean_handovers_in_mid_scale_up_create_no_pod_twice_and_list_nothing_ag
 
     for (round, pair) in [1, 2].into_iter().zip(proxies.windows(2)) {
         let successor = warm_standby(launch(), &pair[1]).await;
-        let listed = lists(&pair[1]);
+        let listed = lists(&cluster, &pair[1]).await;
         let creates = || pair[0].seen(&Match::write("/pods")).len();
         let before = creates();
         cluster.change_deployment(&namespace, "web", serde_json::json!({"replicas": PODS / 2 * round})).await;
@@ -56,7 +60,7 @@ async fn clean_handovers_in_mid_scale_up_create_no_pod_twice_and_list_nothing_ag
             holds!(!pair[1].seen(&Match::write("/pods")).is_empty())
         })
         .await;
-        assert_eq!(lists(&pair[1]), listed);
+        assert_eq!(lists(&cluster, &pair[1]).await, listed);
         leader = successor;
     }
     cluster
@@ -129,13 +133,13 @@ async fn a_write_of_unknown_outcome_makes_the_successor_list_that_resource_alone
     let leader = seat.worker(cluster.regent(), GLACIAL).via(&first).start().await;
     leader.leads().await;
     let successor = warm_standby(seat.worker(cluster.regent(), GLACIAL), &second).await;
-    let listed = lists(&second).len();
+    let listed = lists(&cluster, &second).await.len();
     let lost = first.inject(Match::write("/pods").times(1), Fault::CutReply);
     cluster.ask_for_a_pod().await;
     lost.hit().await;
     leader.signal(Signal::Terminate);
     assert!(successor.logged("leading").await.contains("relisted=1"));
-    assert_eq!(lists(&second)[listed..], ["/api/v1/pods"]);
+    assert_eq!(lists(&cluster, &second).await[listed..], ["/api/v1/pods"]);
 }
 
 #[tokio::test]

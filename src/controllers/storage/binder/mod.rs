@@ -34,7 +34,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         tuning: setup.settings.storage.clone(),
         metrics: metrics::Metrics::new(setup.manager.registry())?,
     };
-    super::metrics::count_stock(setup.manager.registry(), &controller.volumes, &controller.claims)?;
+    super::metrics::count(setup.manager.registry(), &controller.volumes, &controller.claims)?;
     let settings = Settings {
         queue: "claims".into(),
         component: "persistentvolume-controller".into(),
