@@ -8,6 +8,7 @@ mod configz;
 mod dev;
 mod fence;
 mod flags;
+mod heap;
 mod host;
 mod joint;
 mod kubeconfig;

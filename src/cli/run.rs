@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use super::config::Config;
 use super::flags::UsageError;
 use super::log::Log;
-use super::{VERSION, configz, kubeconfig, process_metrics, server_version};
+use super::{VERSION, configz, heap, kubeconfig, process_metrics, server_version};
 use crate::Manager;
 use crate::controllers::{self, Selection, SetupError};
 use crate::lifecycle::{self, Exit, Notifier};
@@ -79,7 +79,8 @@ async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
         .service_account_credentials(config.service_account_credentials)
         .shutdown_timeout(config.shutdown_timeout)
         .notify(Notifier::from_environment())
-        .flush_log_with(move || flusher.flush());
+        .flush_log_with(move || flusher.flush())
+        .beside_informers(|scope| scope.spawn_until_stopped("trimming the heap", heap::keep_trimmed()));
     if config.shadow {
         manager.shadow(config.shadow_patience)?;
     }

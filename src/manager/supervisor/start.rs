@@ -175,7 +175,7 @@ impl Supervisor {
         Context {
             draining: self.workers.token().clone(),
             api: crate::client::Api::new(client.clone(), self.workers.token().clone()),
-            events: Recorder::start(&settings.component, client.clone(), &manager.metrics, &self.events),
+            events: Recorder::start(settings, client.clone(), &manager.metrics, &self.events),
             client,
         }
     }

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 
-use super::Occurrence;
+use super::{Occurrence, Subject};
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 /// The tenth distinct message for one reason, and those after it, are folded.
@@ -15,6 +15,8 @@ const FOLD_FROM: usize = 10;
 const FOLD_WINDOW: SignedDuration = SignedDuration::from_mins(10);
 const BURST: i32 = 25;
 const REFILL: SignedDuration = SignedDuration::from_mins(5);
+/// Events about an object may still wait to be written when it has gone, so it is forgotten no sooner than this.
+const SWEEP_PERIOD: SignedDuration = SignedDuration::from_secs(30);
 
 /// One stored Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,14 +25,20 @@ pub(super) struct Series {
     pub(super) count: i32,
 }
 
-/// Keyed by hashes, since a collision would do no more than merge two events.
+struct Allowance {
+    subject: Subject,
+    whole_at: Timestamp,
+    last_used: Timestamp,
+}
+
+/// Keyed by hashes, since a collision would do no more than merge two events. A pair starts with the object's.
 pub(super) struct History {
     hasher: RandomState,
     /// The distinct messages for each object and reason, and when the last came.
-    messages: LruCache<u64, (Vec<u64>, Timestamp)>,
-    series: LruCache<u64, Series>,
-    /// When each object's allowance will be whole again.
-    allowances: LruCache<u64, Timestamp>,
+    messages: LruCache<(u64, u64), (Vec<u64>, Timestamp)>,
+    series: LruCache<(u64, u64), Series>,
+    allowances: LruCache<u64, Allowance>,
+    swept: Timestamp,
 }
 
 impl History {
@@ -40,6 +48,7 @@ impl History {
             messages: LruCache::sparse(REMEMBERED),
             series: LruCache::sparse(REMEMBERED),
             allowances: LruCache::sparse(REMEMBERED),
+            swept: Timestamp::UNIX_EPOCH,
         }
     }
 
@@ -50,7 +59,7 @@ impl History {
         let similar = self.hash((object, &*reason));
         let same = self.hash((similar, &*message));
 
-        let (distinct, last) = self.messages.get_or_insert_mut(similar, || (Vec::new(), *time));
+        let (distinct, last) = self.messages.get_or_insert_mut((object, similar), || (Vec::new(), *time));
         if time.duration_since(std::mem::replace(last, *time)) > FOLD_WINDOW {
             distinct.clear();
         }
@@ -62,16 +71,31 @@ impl History {
             distinct.push(same);
         }
 
-        let key = if folded { similar } else { same };
+        let key = (object, if folded { similar } else { same });
         let series = self.series.get_or_insert_mut(key, || Series { first: *time, count: 0 });
         series.count = series.count.saturating_add(1);
 
-        let whole_at = self.allowances.get_or_insert_mut(object, || *time);
+        let new = || Allowance { subject: subject.clone(), whole_at: *time, last_used: *time };
+        let Allowance { whole_at, last_used, .. } = self.allowances.get_or_insert_mut(object, new);
+        *last_used = *time;
         let debt = whole_at.duration_since(*time).max(SignedDuration::ZERO) + REFILL;
         (debt <= REFILL * BURST).then(|| {
             *whole_at = *time + debt;
             *series
         })
+    }
+
+    /// Keeps the tables to the size of the cluster, and not of its past. Cheap to call often.
+    pub(super) fn forget_gone(&mut self, now: Timestamp, is_gone: impl Fn(&Subject) -> bool) {
+        // In either direction, since the clock may be set back.
+        if now.duration_since(self.swept).abs() < SWEEP_PERIOD {
+            return;
+        }
+        self.swept = now;
+        self.allowances
+            .retain(|_, it| now.duration_since(it.last_used) < SWEEP_PERIOD || !is_gone(&it.subject));
+        self.messages.retain(|(object, _), _| self.allowances.contains(object));
+        self.series.retain(|(object, _), _| self.allowances.contains(object));
     }
 
     fn hash(&self, value: impl Hash) -> u64 {

@@ -4,12 +4,13 @@ mod history;
 mod writer;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use prometheus::IntCounter;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::Metrics;
+use super::{Metrics, Settings};
 use crate::cache::{AnyCache, Key, Meta, Text};
 use crate::client::{Client, Resource};
 use crate::lifecycle::Scope;
@@ -53,6 +54,14 @@ impl Subject {
     pub(crate) fn cached(cache: &dyn AnyCache, key: &Key) -> Option<Self> {
         Some(Self::new(&cache.source().resource, &cache.get_meta(key)?))
     }
+
+    /// False if none of `caches` holds objects of its kind.
+    fn is_gone_from(&self, caches: &[Arc<dyn AnyCache>]) -> bool {
+        let key = Key::new(self.namespace.clone(), self.name.clone());
+        let is_of_kind = |it: &Resource| it.kind == self.kind && it.api_version() == self.api_version;
+        let mut of_kind = caches.iter().filter(|cache| is_of_kind(&cache.source().resource)).peekable();
+        of_kind.peek().is_some() && of_kind.all(|cache| cache.get_meta(&key).is_none())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -77,11 +86,12 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Starts the task that writes `component`'s events. When `scope` stops it flushes briefly, then ends.
-    pub(crate) fn start(component: &str, client: Client, metrics: &Metrics, scope: &Scope) -> Self {
+    /// Starts the task that writes a controller's events. When `scope` stops it flushes briefly, then ends.
+    pub(crate) fn start(settings: &Settings, client: Client, metrics: &Metrics, scope: &Scope) -> Self {
+        let component = &settings.component;
         let (buffer, pending) = mpsc::channel(BUFFER);
         let dropped = metrics.dropped_events(component);
-        let writer = writer::Writer::new(component, client, dropped.clone());
+        let writer = writer::Writer::new(settings, client, dropped.clone());
         scope.spawn(format!("events of {component}"), writer.run(pending, scope.token().clone()));
         Self { buffer, dropped }
     }

@@ -1,5 +1,6 @@
 //! Writes one component's events, one at a time, through its controller's gated client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -13,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Occurrence;
 use super::history::{History, Series};
-use crate::cache::Text;
+use crate::cache::{AnyCache, Text};
 use crate::client::{Api, Client, Error, Patch, Resource};
+use crate::reconcile::Settings;
 
 /// How long a stop keeps writing buffered events. The next leader is waiting, and events are only a record.
 const FLUSH: Duration = Duration::from_millis(20);
@@ -31,16 +33,18 @@ pub(super) struct Writer {
     api: Api,
     events: Resource,
     history: History,
+    caches: Vec<Arc<dyn AnyCache>>,
     dropped: IntCounter,
     /// The last Namespace that refused an event because it is being deleted, and until when it would refuse others.
     closed: Option<(Text, Timestamp)>,
 }
 
 impl Writer {
-    pub(super) fn new(component: &str, client: Client, dropped: IntCounter) -> Self {
+    pub(super) fn new(settings: &Settings, client: Client, dropped: IntCounter) -> Self {
         let api = Api::new(client, CancellationToken::new()).brief();
         Self {
-            component: component.into(),
+            component: settings.component.clone(),
+            caches: settings.caches.clone(),
             api,
             events: Resource::of::<Event>(),
             history: History::new(),
@@ -80,6 +84,7 @@ impl Writer {
         {
             return;
         }
+        self.history.forget_gone(occurrence.time, |subject| subject.is_gone_from(&self.caches));
         let Some(series) = self.history.admit(&mut occurrence) else { return };
         let mut pauses = RETRY_PAUSES.into_iter();
         while let Err(error) = self.write(&occurrence, series).await {

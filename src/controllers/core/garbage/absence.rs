@@ -12,6 +12,8 @@ use crate::cache::{Key, METADATA, Metadata, Text, View};
 use crate::client::{Api, Error};
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
+/// The latest are kept even without a dependent, since a cache that lags may yet show one.
+const ALWAYS_KEPT: usize = 128;
 
 /// A group, a kind, a key and a UID. The UID alone would let a reference with a wrong name condemn the
 /// dependents of a living owner.
@@ -35,6 +37,18 @@ impl Absences {
         self.0.lock().put(identity(owner), Arc::new(true.into()));
     }
 
+    /// Forgets the least recently used owners, up to the first whose UID a dependent still names.
+    pub(super) fn forget_unneeded(&self, is_named: impl Fn(&Text) -> bool) {
+        let oldest = || {
+            let owners = self.0.lock();
+            owners.peek_lru().filter(|_| owners.len() > ALWAYS_KEPT).map(|(owner, _)| owner.clone())
+        };
+        // The caches are asked without the lock, which their subscribers take.
+        while let Some(owner) = oldest().filter(|(.., uid)| !is_named(uid)) {
+            self.0.lock().pop(&owner);
+        }
+    }
+
     pub(super) fn contains(&self, owner: &Identity) -> bool {
         self.0.lock().get(owner).is_some_and(|is_gone| is_gone.try_lock().is_ok_and(|is_gone| *is_gone))
     }
@@ -52,5 +66,27 @@ impl Absences {
         };
         *is_gone = live.is_none();
         Ok(live.as_ref().map_or(OwnerState::Gone, OwnerState::of))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::Resource;
+
+    #[test]
+    fn an_owner_is_remembered_while_it_is_recent_or_named() {
+        let owner = |number: usize| Node {
+            resource: Resource::new("example.com", "v1", "widgets", "Widget"),
+            key: Key::new("shop", "widget"),
+            uid: number.to_string().into(),
+        };
+        let (absences, all) = (Absences::new(), 0..ALWAYS_KEPT + 10);
+        all.clone().for_each(|number| absences.record(&owner(number)));
+        let oldest = || all.clone().find(|number| absences.0.lock().contains(&identity(&owner(*number))));
+        absences.forget_unneeded(|uid| &**uid == "3");
+        assert_eq!(oldest(), Some(3));
+        absences.forget_unneeded(|_| false);
+        assert_eq!(oldest(), Some(10));
     }
 }

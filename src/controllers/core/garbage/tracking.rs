@@ -105,9 +105,12 @@ impl Collector {
             _ => return,
         };
         let dependents = graph.find(Term::Owner(&owner.uid));
-        // If its CRD is being deleted too, there will soon be no way to ask.
-        if proves_deletion && change.new.is_none() && !dependents.is_empty() {
-            self.absences.record(&Node::new(resource, owner));
+        if change.new.is_none() && !dependents.is_empty() {
+            self.absences.forget_unneeded(|uid| !graph.find(Term::Owner(uid)).is_empty());
+            // If its CRD is being deleted too, there will soon be no way to ask.
+            if proves_deletion {
+                self.absences.record(&Node::new(resource, owner));
+            }
         }
         dependents.into_iter().for_each(|(node, _)| queue.add(node));
     }
