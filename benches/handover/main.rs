@@ -24,7 +24,6 @@ use pair::{Build, Pair, Setup, Timing};
 use report::{Samples, Table};
 use rollout::PODS_PER_DEPLOYMENT;
 
-const FENCE: &str = include_str!("../../manifests/fence.yaml");
 const SHORT: Timing = [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
 const NODES: u16 = 10;
 /// Quick enough for several rounds, and slow enough that the signal finds most of the work undone.
@@ -57,7 +56,7 @@ async fn main() {
     let plan = Plan { pods, scale, rounds, kill_rounds, stock_rounds, timing };
 
     let (start, cluster) = (Instant::now(), Cluster::dedicated().await);
-    cluster.kubectl("kube-system").apply(FENCE).await;
+    cluster.install_fence().await;
     let mut gaps =
         Table::new(format!("Gaps, with Lease timings {timing:?}"), &["stock", "Regent"]).with_ratio();
     let small_kill = plan.gaps(&cluster, "small cluster", &mut gaps).await;

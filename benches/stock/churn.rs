@@ -24,11 +24,15 @@ pub async fn run(seconds: u32) -> Table {
             mix::play(&stage, &leader, NODES, DEPLOYMENTS).await;
             rounds += 1;
         }
-        let row = format!(
-            "Memory not backed by a file, after {} s and {rounds} rounds (MiB)",
-            start.elapsed().as_secs()
+        let (usage, when) =
+            (Usage::of(leader.pid()), format!("{} s and {rounds} rounds", start.elapsed().as_secs()));
+        table.put(Build::Regent, format!("Memory not backed by a file, after {when} (MiB)"), usage.anonymous);
+        table.put(
+            Build::Regent,
+            format!("Peak memory of the period that ends after {when} (MiB)"),
+            usage.peak,
         );
-        table.put(Build::Regent, row, Usage::of(leader.pid()).anonymous);
+        Usage::reset_peak(leader.pid());
     }
     table
 }

@@ -53,6 +53,7 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     put("CPU to create them (s)", cpu);
     put("Time to create them (s)", time.as_secs_f64());
     put("Requests for them", first.requests - idle.requests);
+    put("Of those, for events", first.events - idle.events);
     put("The server's CPU for them (s)", first.server_cpu - idle.server_cpu);
     let (_, second) = roll_out(deployments..2 * deployments).await;
     let growth = (second.manager.peak - first.manager.peak) * BYTES_PER_MEBIBYTE;

@@ -34,6 +34,7 @@ pub async fn run(nodes: u16) -> Table {
         put("CPU (s)", after.manager.cpu - before.manager.cpu);
         put("Time (s)", time.as_secs_f64());
         put("Requests", after.requests - before.requests);
+        put("Of those, for events", after.events - before.events);
         put("The server's CPU, with the nodes' share (s)", after.server_cpu - before.server_cpu);
     }
 
@@ -41,13 +42,19 @@ pub async fn run(nodes: u16) -> Table {
     let stage = furnished(nodes).await;
     stage.install_fence().await;
     let leader = stage.leader(Build::Regent).await;
+    let servers_cpu_for_play = async || {
+        let before = stage.server_cpu();
+        play(&stage, &leader, nodes, deployments).await;
+        stage.comes_to_rest(&leader).await.server_cpu - before
+    };
+    let fenced = servers_cpu_for_play().await;
     let standby = stage.launch(Build::Regent).start().await;
     standby.passes("/readyz").await;
     let before = stage.comes_to_rest(&standby).await;
-    play(&stage, &leader, nodes, deployments).await;
-    let (server_cpu, after) = (stage.comes_to_rest(&leader).await.server_cpu, Usage::of(standby.pid()));
+    let (watched, after) = (servers_cpu_for_play().await, Usage::of(standby.pid()));
     let mut put = |row: &str, figure| table.put(Build::Regent, row, figure);
-    put("The same, with the fence and a warm standby (s)", server_cpu - before.server_cpu);
+    put("The same, with the fence (s)", fenced);
+    put("The same, with the fence and a warm standby (s)", watched);
     put("That standby's peak memory (MiB)", after.peak);
     put("That standby's CPU (s)", after.cpu - before.manager.cpu);
     table

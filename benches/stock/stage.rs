@@ -15,7 +15,6 @@ use crate::harness::{Cluster, Launch, MANAGER_LEASE, Replica};
 use crate::rollout::{UNTHROTTLED, can_have_pods, manifest};
 use crate::usage::Usage;
 
-const FENCE: &str = include_str!("../../manifests/fence.yaml");
 /// A manager at rest makes fewer requests than this in a second.
 const RESTING_RATE: f64 = 10.;
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -38,6 +37,8 @@ pub struct Reading {
     /// Seconds of kube-apiserver and etcd together.
     pub server_cpu: f64,
     pub requests: f64,
+    /// Those of the requests that created or changed an Event.
+    pub events: f64,
 }
 
 impl Stage {
@@ -48,11 +49,6 @@ impl Stage {
             cluster = cluster.with_nodes(nodes).await;
         }
         Self { client: cluster.admin(), cluster }
-    }
-
-    /// From now on the server checks each of Regent's writes.
-    pub async fn install_fence(&self) {
-        self.kubectl("kube-system").apply(FENCE).await;
     }
 
     pub fn launch(&self, build: Build) -> Launch<'_> {
@@ -81,22 +77,25 @@ impl Stage {
         Usage::of(self.api_server().unwrap().id()).cpu + Usage::of(self.etcd().id()).cpu
     }
 
-    /// By the server's own count. The benchmark and its nodes are administrators, who are exempt from flow control.
-    async fn requests(&self) -> f64 {
+    pub async fn reading(&self, manager: &Replica) -> Reading {
+        let (manager, server_cpu) = (Usage::of(manager.pid()), self.server_cpu());
         let page = self.client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await;
         let page = page.unwrap();
-        let counts = page
-            .lines()
-            .filter_map(|line| line.strip_prefix("apiserver_flowcontrol_dispatched_requests_total"));
-        let counts = counts.filter(|line| !line.contains(r#"priority_level="exempt""#));
-        counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
-    }
-
-    pub async fn reading(&self, manager: &Replica) -> Reading {
+        let sum = |family: &str, counts: fn(&str) -> bool| {
+            let series = page.lines().filter_map(|line| line.strip_prefix(family)).filter(|it| counts(it));
+            series.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+        };
         Reading {
-            manager: Usage::of(manager.pid()),
-            server_cpu: self.server_cpu(),
-            requests: self.requests().await,
+            manager,
+            server_cpu,
+            // The benchmark and its nodes are administrators, who are exempt from flow control.
+            requests: sum("apiserver_flowcontrol_dispatched_requests_total", |it| {
+                !it.contains(r#"priority_level="exempt""#)
+            }),
+            events: sum("apiserver_request_total", |it| {
+                it.contains(r#"resource="events""#)
+                    && (it.contains(r#"verb="POST""#) || it.contains(r#"verb="PATCH""#))
+            }),
         }
     }
 

@@ -29,10 +29,6 @@ impl Cluster {
         Seat::named(self, "kube-controller-manager")
     }
 
-    pub async fn install_fence(&self) {
-        self.kubectl("kube-system").run(&format!("apply --validate=false --filename={MANIFEST}")).await;
-    }
-
     async fn remove_fence(&self) {
         self.kubectl("kube-system").run(&format!("delete --filename={MANIFEST}")).await;
     }

@@ -25,6 +25,11 @@ impl Cluster {
     pub fn kubectl(&self, namespace: &str) -> Kubectl {
         Kubectl::new(self.kubeconfig(&User::admin()).unwrap(), namespace)
     }
+
+    /// From now on the server checks each of Regent's writes.
+    pub async fn install_fence(&self) {
+        self.kubectl("kube-system").apply(include_str!("../../../manifests/fence.yaml")).await;
+    }
 }
 
 impl Kubectl {
