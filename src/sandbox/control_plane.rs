@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::api_server::ApiServer;
 use super::directory::Directory;
-use super::etcd::Etcd;
+use super::etcd::{Etcd, Snapshot};
 use super::pki::Pki;
 use super::{Credentials, Error, Process, User};
 
@@ -211,7 +211,32 @@ impl ControlPlane {
     /// etcd's process, to freeze for example.
     #[doc(hidden)]
     pub fn etcd(&self) -> &Process {
-        &self.etcd.process
+        self.etcd.process()
+    }
+
+    /// Where etcd serves its clients.
+    #[doc(hidden)]
+    pub fn etcd_url(&self) -> String {
+        self.etcd.url()
+    }
+
+    /// Copies etcd's data.
+    #[doc(hidden)]
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.etcd.snapshot()
+    }
+
+    /// Stops the API servers, puts `snapshot` back with no bump of the revision, and starts them again.
+    #[doc(hidden)]
+    pub async fn restore(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        for server in &self.api_servers {
+            server.stop().await?;
+        }
+        self.etcd.restore(snapshot).await?;
+        for server in &self.api_servers {
+            server.start().await?;
+        }
+        Ok(())
     }
 
     /// The API server's process, unless it is stopped.

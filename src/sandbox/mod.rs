@@ -39,6 +39,8 @@ mod user;
 pub use api_server::ApiServer;
 pub use control_plane::{Builder, ControlPlane, File};
 pub use error::Error;
+#[doc(hidden)]
+pub use etcd::Snapshot;
 pub use install::Program;
 pub use nodes::{Nodes, PodBehavior};
 pub use port::Port;

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, Resource};
@@ -89,6 +90,16 @@ impl Cluster {
     {
         let object = serde_json::from_value(manifest).unwrap();
         self.api(namespace).create(&Default::default(), &object).await.unwrap()
+    }
+
+    /// Puts an object straight into etcd, as an old release may have left it. `key` is what follows `/registry/`.
+    pub async fn store(&self, key: &str, object: &Value) {
+        let [key, value] =
+            [format!("/registry/{key}"), object.to_string()].map(|it| BASE64_STANDARD.encode(it));
+        let etcd = Client::try_from(kube::Config::new(self.etcd_url().parse().unwrap())).unwrap();
+        let put =
+            http::Request::post("/v3/kv/put").body(json!({"key": key, "value": value}).to_string().into());
+        etcd.request_text(put.unwrap()).await.unwrap();
     }
 }
 

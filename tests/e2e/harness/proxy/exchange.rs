@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::connection::Link;
@@ -50,10 +50,22 @@ async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<B
     match claim {
         Some((_, Fault::Swallow)) => std::future::pending().await,
         Some((_, Fault::CutRequest)) => return Err("cut by a rule".into()),
-        Some((_, Fault::Unavailable)) => {
-            return Ok(Response::builder()
-                .status(503)
-                .body(Full::default().map_err(|never| match never {}).boxed_unsync())?);
+        Some((_, Fault::Unavailable)) => return Ok(Response::builder().status(503).body(whole(""))?),
+        Some((_, Fault::Refuse(code, retry_after))) => {
+            let mut response = in_json(code, status(code).to_string())?;
+            response.headers_mut().extend(retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
+            return Ok(response);
+        }
+        Some((_, Fault::EmptyWatch)) => return in_json(200, String::new()),
+        Some((_, Fault::WatchError(code))) => {
+            return in_json(200, format!("{}\n", json!({"type": "ERROR", "object": status(code)})));
+        }
+        Some((_, Fault::EditObjects(_))) => {
+            let accepted = request.headers().get(ACCEPT).map_or("", |accept| accept.to_str().unwrap());
+            let accepted: Vec<_> = accepted.split(',').filter(|form| !form.contains("protobuf")).collect();
+            let accepted = accepted.join(",").try_into()?;
+            request.headers_mut().insert(ACCEPT, accepted);
+            request.headers_mut().remove(ACCEPT_ENCODING);
         }
         Some((rule, Fault::DelayRequest)) => released(rule).await,
         Some((_, Fault::Rewrite(edit))) => {
@@ -73,6 +85,19 @@ async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<B
         Some((rule, Fault::HoldReply)) => released(rule).await,
         _ => {}
     }
+    let edit = match claim {
+        Some((_, Fault::EditObjects(edit))) if response.status().is_success() => Some(edit),
+        _ => None,
+    };
+    if let Some(edit) = edit.filter(|_| !seen.is_watch()) {
+        let (head, body) = response.into_parts();
+        let mut answer: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
+        match answer.get_mut("items").and_then(Value::as_array_mut) {
+            Some(items) => items.iter_mut().for_each(edit),
+            None => edit(&mut answer),
+        }
+        return in_json(head.status.as_u16(), answer.to_string());
+    }
     if !seen.is_watch() || !response.status().is_success() {
         return Ok(response.map(BodyExt::boxed_unsync));
     }
@@ -82,15 +107,40 @@ async fn relay(link: Arc<Link>, mut request: Request<Bytes>) -> Check<Response<B
     Ok(response.map(|upstream| {
         let (events, mut inbox) = mpsc::channel(1);
         shared.open_watches.fetch_add(1, SeqCst);
-        shared.tasks.spawn(Watch { shared: shared.clone(), seen, json, events }.run(upstream));
+        shared.tasks.spawn(Watch { shared: shared.clone(), seen, json, edit, events }.run(upstream));
         StreamBody::new(futures::stream::poll_fn(move |context| inbox.poll_recv(context))).boxed_unsync()
     }))
+}
+
+fn whole(body: impl Into<Bytes>) -> Body {
+    Full::new(body.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn in_json(code: u16, body: String) -> Check<Response<Body>> {
+    Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(whole(body))?)
+}
+
+fn status(code: u16) -> Value {
+    let message = format!("refused by a rule with {code}");
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "message": message, "code": code})
+}
+
+fn edit_events(lines: &[u8], edit: fn(&mut Value)) -> Bytes {
+    let events = serde_json::Deserializer::from_slice(lines).into_iter::<Value>().map(|event| {
+        let mut event = event.unwrap();
+        if event["type"] != "BOOKMARK" && event["type"] != "ERROR" {
+            edit(&mut event["object"]);
+        }
+        format!("{event}\n")
+    });
+    events.collect::<String>().into()
 }
 
 struct Watch {
     shared: Arc<Shared>,
     seen: Seen,
     json: bool,
+    edit: Option<fn(&mut Value)>,
     events: Events,
 }
 
@@ -122,7 +172,8 @@ impl Watch {
             let frame = frame.map(|frame| {
                 pending.extend_from_slice(&frame.into_data().unwrap_or_default());
                 let whole = self.whole(&pending);
-                Frame::data(pending.split_to(whole).freeze())
+                let events = pending.split_to(whole).freeze();
+                Frame::data(self.edit.map_or(events.clone(), |edit| edit_events(&events, edit)))
             });
             self.unheld().await;
             let _ = self.events.send(frame).await;

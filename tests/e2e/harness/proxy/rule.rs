@@ -83,6 +83,12 @@ pub enum Fault {
     CutRequest,
     /// The request is not forwarded, and is answered with 503.
     Unavailable,
+    /// The request is not forwarded, and is answered with this status and perhaps a `Retry-After` in seconds.
+    Refuse(u16, Option<u32>),
+    /// A watch is not forwarded. It is answered with 200, and ends at once.
+    EmptyWatch,
+    /// Like [`Fault::EmptyWatch`], with one ERROR event of this code.
+    WatchError(u16),
     /// The request is forwarded when the rule is released, even if its client has gone.
     DelayRequest,
     /// The request takes effect, and its reply waits until the rule is released.
@@ -93,6 +99,9 @@ pub enum Fault {
     HoldEvents,
     /// The request's JSON body is edited on the way. Stock needs `--kube-api-content-type=application/json`.
     Rewrite(fn(&mut Value)),
+    /// The answer is asked for in JSON, and each object in it is edited: one that is read or written, a list's
+    /// items, a watch's events. An open watch keeps its edit after the rule is released.
+    EditObjects(fn(&mut Value)),
 }
 
 pub(super) struct Entry {
