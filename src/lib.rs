@@ -28,6 +28,7 @@ mod duration;
 mod election;
 #[cfg(feature = "cli")]
 mod host;
+mod json;
 mod lifecycle;
 mod manager;
 mod operator;

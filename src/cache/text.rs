@@ -82,7 +82,7 @@ where
         if let Some(known) = T::pool().lock().values.get(json) {
             return Ok(Self(known.clone()));
         }
-        let value = serde_json::from_str::<Option<Arc<T>>>(json)?.unwrap_or_default();
+        let value = crate::json::from_str::<Option<Arc<T>>>(json)?.unwrap_or_default();
         T::pool().lock().insert(json, value.clone());
         Ok(Self(value))
     }

@@ -68,7 +68,7 @@ impl View for Metadata {
     const PROTOBUF: Option<Message> = Some(&[METADATA]);
 
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(json)
+        crate::json::from_slice(json)
     }
 
     fn meta(&self) -> &Meta {
@@ -84,7 +84,7 @@ pub(crate) struct Whole<K> {
 
 impl<K: DeserializeOwned + Send + Sync + 'static> View for Whole<K> {
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        Ok(Self { meta: Metadata::decode(json)?.0, object: serde_json::from_slice(json)? })
+        Ok(Self { meta: Metadata::decode(json)?.0, object: crate::json::from_slice(json)? })
     }
 
     fn meta(&self) -> &Meta {

@@ -87,12 +87,7 @@ fn single(value: Value<'_>, kind: &Type, json: &mut Vec<u8>) -> Result<(), Malfo
         Type::Flag => serde_json::to_writer(json, &(value.integer()? != 0)).map_err(|_| Malformed),
         Type::Time => {
             let seconds = values_of(value.bytes()?, 1).next().map_or(Ok(0), |it| it?.integer())?;
-            // A status is anyone's to write, and a time that is no time must not cost the object.
-            let written = match jiff::Timestamp::from_second(seconds) {
-                Ok(time) => write!(json, "\"{time}\""),
-                Err(_) => write!(json, "null"),
-            };
-            written.map_err(|_| Malformed)
+            write!(json, "\"{}\"", crate::json::time_from_seconds(seconds)).map_err(|_| Malformed)
         }
         Type::Object(message) => transcribe(value.bytes()?, message, json),
         Type::Inline(_) | Type::List(_) | Type::Map(_) => Err(Malformed),
