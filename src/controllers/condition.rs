@@ -5,13 +5,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+use crate::cache::Text;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Truth {
     True,
     False,
     #[default]
-    #[serde(other)]
     Unknown,
+    /// Anyone may write a condition, and few kinds validate its status.
+    #[serde(untagged)]
+    Other(Text),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -75,7 +79,7 @@ impl Conditions {
 
     /// As workloads do it: a new message alone changes nothing.
     pub(super) fn set(&mut self, new: Condition) {
-        if self.get(&new.kind).is_none_or(|old| (old.status, &old.reason) != (new.status, &new.reason)) {
+        if self.get(&new.kind).is_none_or(|old| (&old.status, &old.reason) != (&new.status, &new.reason)) {
             self.renew(new);
         }
     }

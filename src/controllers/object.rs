@@ -23,6 +23,11 @@ pub(super) trait Part: DeserializeOwned + Default + Send + Sync + 'static {}
 
 impl<P: DeserializeOwned + Default + Send + Sync + 'static> Part for P {}
 
+/// The API's default for a field that is missing. Zero would ask for everything to be deleted.
+pub(super) fn or<const DEFAULT: i64>() -> i64 {
+    DEFAULT
+}
+
 /// A spec, which says how its object is indexed.
 pub(super) trait Indexed: Part {
     fn terms<'a>(&'a self, _meta: &'a Meta, _emit: &mut dyn FnMut(Term<'a>)) {}

@@ -81,8 +81,10 @@ impl Reference {
         }
         let catalog = api.unless_stopping(discovery.recent(CATALOG_AGE)).await?;
         let group = self.api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let mut resources = catalog.kinds.iter().map(|kind| &kind.resource);
-        resources.find(|it| *it.group == *group && it.kind == self.kind).cloned().ok_or_else(|| {
+        let resources = || catalog.kinds.iter().map(|kind| &kind.resource).filter(|it| *it.group == *group);
+        // Stock also understands a kind that is written all in lower case.
+        let in_lower_case = || resources().find(|it| it.kind.to_lowercase() == *self.kind);
+        resources().find(|it| it.kind == self.kind).or_else(in_lower_case).cloned().ok_or_else(|| {
             Error::UnknownKind { api_version: self.api_version.to_string(), kind: self.kind.to_string() }
         })
     }

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use crate::cache::{AnyCache, Cache, Meta, Term, View, WireMeta};
 use crate::client::{Api, Error, Patch, Resource};
+use crate::controllers::object::Object;
 use crate::controllers::raw::Raw;
+use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::ownership::{self, Claims, Selecting, controller_reference};
 use crate::controllers::workload::template::{Digest, Template, spell};
 use crate::reconcile::Queue;
@@ -186,15 +188,23 @@ impl History {
     }
 }
 
-pub(super) async fn prune(
+pub(super) async fn prune<S, T, A>(
     api: &Api,
+    (resource, owner): (&Resource, &Object<S, T, A>),
     revisions: &dyn AnyCache,
     surplus: &[Arc<Revision>],
 ) -> Result<(), Error> {
-    for Revision { meta, .. } in surplus.iter().map(|revision| &**revision) {
-        api.delete(meta.key.path(&revisions.source().resource), &meta.uid, None, None).await?;
+    if surplus.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    owner.confirm_spec(api, resource).await?;
+    let delete = async |revision: &Arc<Revision>| {
+        let (meta, version) = (&revision.meta, revision.meta.version.to_string());
+        api.delete(meta.key.path(&revisions.source().resource), &meta.uid, Some(&version), None)
+            .await
+            .map(drop)
+    };
+    all(surplus.iter().map(delete).collect()).await.outcome
 }
 
 /// The patch that restores `template`, with Go's order of keys and Go's escapes.

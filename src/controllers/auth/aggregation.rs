@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::cache::{Cache, Key};
 use crate::controllers::each::{Tender, keys, wake};
+use crate::controllers::managed::ManagedFields;
 use crate::controllers::object::{Flat, Indexed};
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::selector::Selector;
 use crate::reconcile::{Action, Context, Failure, Queue, Settings};
+
+/// The field managers under which stock and we write the rules.
+const AGGREGATORS: [&str; 2] = ["clusterrole-aggregation-controller", "kube-controller-manager"];
 
 pub(super) type Role = Flat<Body>;
 
@@ -20,6 +25,20 @@ pub(super) type Role = Flat<Body>;
 pub(super) struct Body {
     rules: Option<Vec<PolicyRule>>,
     aggregation_rule: Option<Aggregation>,
+    /// Whether the rules were last written by an aggregator, and by nobody else.
+    #[serde(rename = "metadata", deserialize_with = "has_gathered_rules")]
+    is_gathered: bool,
+}
+
+fn has_gathered_rules<'de, D: serde::Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    #[derive(Default, Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:rules")]
+        rules: Option<IgnoredAny>,
+    }
+    let entries = ManagedFields::<Fields>::deserialize(from)?.entries;
+    let mut owners = entries.iter().filter(|entry| entry.fields.rules.is_some()).peekable();
+    Ok(owners.peek().is_some() && owners.all(|entry| AGGREGATORS.contains(&&*entry.manager)))
 }
 
 #[derive(Default, Deserialize)]
@@ -41,6 +60,15 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
 }
 
 struct Controller(Arc<Cache<Role>>);
+
+/// The rules that the role should have instead of its present ones, if any.
+pub(super) fn revised(role: &Role, all: Vec<Arc<Role>>) -> Option<Vec<PolicyRule>> {
+    let mut selectors = role.body.aggregation_rule.iter().flat_map(|it| &it.cluster_role_selectors);
+    let rules = selectors.all(|Open(selector)| selector.is_understood()).then(|| rules(role, all))?;
+    // With nothing to gather, what was gathered is revoked and what a user wrote stays.
+    let may_write = !rules.is_empty() || role.body.is_gathered;
+    (may_write && rules != role.body.rules.as_deref().unwrap_or_default()).then_some(rules)
+}
 
 /// By selector, then by name, each once.
 pub(super) fn rules(role: &Role, mut all: Vec<Arc<Role>>) -> Vec<PolicyRule> {
@@ -74,8 +102,7 @@ impl Tender for Controller {
     }
 
     async fn tend(&self, role: &Role, Context { api, .. }: &Context) -> Result<Action, Failure> {
-        let rules = rules(role, self.0.list());
-        if rules != role.body.rules.as_deref().unwrap_or_default() {
+        if let Some(rules) = revised(role, self.0.list()) {
             role.raw
                 .change(api, role.meta.key.path(self.resource()), |object| object["rules"] = json!(rules))
                 .await?;

@@ -44,16 +44,19 @@ impl std::ops::Add for Load {
     fn add(self, other: Self) -> Self {
         Self {
             pods: self.pods + other.pods,
-            used: self.used + other.used,
-            requested: self.requested + other.requested,
+            used: self.used.saturating_add(other.used),
+            requested: self.requested.saturating_add(other.requested),
         }
     }
 }
 
 impl Yardstick<'_> {
     fn amounts(self, load: Load) -> Amounts {
-        let percent =
-            (load.used * 100).checked_div(load.requested).map(|it| it.clamp(0, i32::MAX.into()) as i64);
+        let percent = load
+            .used
+            .saturating_mul(100)
+            .checked_div(load.requested)
+            .map(|it| it.clamp(0, i32::MAX.into()) as i64);
         let average_value = load.used.checked_div(load.pods).map(Millis);
         Amounts { average_value, average_utilization: percent, ..Amounts::default() }
     }
@@ -77,7 +80,10 @@ impl Yardstick<'_> {
                 let requested = pod.shape.request(name, container.as_deref());
                 let Millis(requested) =
                     requested.ok_or_else(|| Unusable::NoRequest(pod.meta.key.name.clone()))?;
-                Ok((Load { pods: 1, used: 0, requested }, requested * i128::from(target.max(100)) / 100))
+                Ok((
+                    Load { pods: 1, used: 0, requested },
+                    requested.saturating_mul(target.max(100).into()) / 100,
+                ))
             }
         }
     }
@@ -86,6 +92,9 @@ impl Yardstick<'_> {
 impl Fleet<'_> {
     /// Also returns what the status is to show.
     pub(super) fn estimate(&self, metric: &Metric<Goal>, usage: &Usage) -> Result<(i64, Amounts), Unusable> {
+        if metric.target().is_none_or(|target| target.r#type == Some(TargetType::Unknown)) {
+            return Err(Unusable::Target);
+        }
         let positive = |amount: Option<Millis>| amount.filter(|it| it.0 > 0).ok_or(Unusable::Target);
         match (metric, usage) {
             (
@@ -195,8 +204,9 @@ impl Fleet<'_> {
 
     fn shared_out(&self, total: Millis, each: Millis) -> (i64, Amounts) {
         let (total, each, present) = (total.0 as f64, each.0 as f64, self.present as f64);
-        let replicas =
-            if self.is_tolerable(total / (each * present)) { self.present } else { ceiling(total / each) };
+        // By the size that is asked for. The status also counts a rollout's surge, which would become replicas.
+        let is_tolerable = self.is_tolerable(total / (each * self.wanted as f64));
+        let replicas = if is_tolerable { self.wanted } else { ceiling(total / each) };
         let average_value = Some(Millis((total / present.max(1.)).ceil() as i128));
         (replicas, Amounts { average_value, ..Amounts::default() })
     }

@@ -106,6 +106,7 @@ impl History {
             let spent: i64 = within(&self.changes, Duration::from_secs(policy.period_seconds), now).sum();
             let whole = match policy.r#type {
                 Unit::Pods => policy.value,
+                Unit::Unknown => return 0,
                 Unit::Percent => {
                     ((current - spent).max(0).saturating_mul(policy.value).saturating_add(99)) / 100
                 }

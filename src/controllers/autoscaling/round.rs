@@ -121,11 +121,14 @@ impl Round<'_> {
                     metric.reading(amounts)
                 }
                 Err(error) => {
-                    let (reason, message) =
-                        (format!("FailedGet{}Metric", metric.kind()), format!("{name}: {error}"));
+                    let reason = match metric {
+                        Metric::Other(_) => "InvalidMetricSourceType".into(),
+                        known => format!("FailedGet{}Metric", known.kind()),
+                    };
+                    let message = format!("{name}: {error}");
                     self.report.warn(&reason, &message);
                     first_failure.get_or_insert((reason, message));
-                    Metric::Unread
+                    Metric::unread()
                 }
             };
             self.report.status.current_metrics.push(reading);

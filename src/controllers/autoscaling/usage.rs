@@ -31,8 +31,7 @@ pub(super) enum Unusable {
     NoPods,
     #[error("no ready pod has a value yet")]
     NoReadyPods,
-    #[error("pod {0} has no container {1}; correct the metric")]
-    NoContainer(Text, String),
+
     #[error("a container of pod {0} has no request for it; add one, or target an average value")]
     NoRequest(Text),
 }
@@ -119,7 +118,7 @@ impl Meter<'_> {
                     .map(|sum| Usage::Total(Millis(sum)))
                     .ok_or(Unusable::NoValue)
             }
-            Metric::Unread => Err(Unusable::Target),
+            Metric::Other(_) => Err(Unusable::Target),
         }
     }
 
@@ -131,13 +130,13 @@ impl Meter<'_> {
             let mut containers = pod.containers.unwrap_or_default();
             if let Some(name) = &resource.container {
                 containers.retain(|container| container.name == *name);
-                if containers.is_empty() {
-                    return Err(Unusable::NoContainer(pod.metadata.name, name.clone()));
-                }
             }
             // A sum with a container missing would understate the load, so that pod has no sample.
-            let values = containers.iter().map(|it| Some(it.usage.as_ref()?.get(&resource.name)?.0));
-            if let Some(sum) = values.sum::<Option<i128>>().filter(|_| !containers.is_empty()) {
+            let mut values = containers.iter().map(|it| Some(it.usage.as_ref()?.get(&resource.name)?.0));
+            if let Some(sum) = values
+                .try_fold(0, |sum: i128, it| Some(sum.saturating_add(it?)))
+                .filter(|_| !containers.is_empty())
+            {
                 let window = pod.window.and_then(|text| crate::duration::nanoseconds(&text)).unwrap_or(0);
                 let since =
                     pod.timestamp.and_then(|end| end.checked_sub(SignedDuration::from_nanos(window)).ok());

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::controllers::condition::Conditions;
-use crate::controllers::object::{Indexed, Object};
+use crate::controllers::object::{Indexed, Object, or};
 use crate::controllers::scale::Reference;
 use crate::controllers::workload::quantity::Millis;
 
@@ -15,7 +15,9 @@ pub(super) type Autoscaler = Object<Spec, Status>;
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
     pub(super) scale_target_ref: Reference,
+    #[serde(default = "or::<1>")]
     pub(super) min_replicas: i64,
+    #[serde(default = "or::<{ i32::MAX as i64 }>")]
     pub(super) max_replicas: i64,
     pub(super) metrics: Vec<Metric<Goal>>,
     pub(super) behavior: Option<Behavior>,
@@ -42,9 +44,9 @@ pub(super) enum Metric<T> {
     External {
         external: Named<T>,
     },
-    /// Holds the place of one that could not be read.
-    #[serde(rename = "")]
-    Unread,
+    /// One of a type that we do not know, or the placeholder for one that could not be read.
+    #[serde(untagged)]
+    Other(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -117,6 +119,8 @@ pub(super) enum TargetType {
     Utilization,
     Value,
     AverageValue,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -140,6 +144,8 @@ pub(super) enum Choice {
     #[default]
     Max,
     Min,
+    /// Also any choice that we do not know.
+    #[serde(other)]
     Disabled,
 }
 
@@ -155,6 +161,9 @@ pub(super) struct Policy {
 pub(super) enum Unit {
     Pods,
     Percent,
+    /// It allows no change.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -174,7 +183,25 @@ fn null_as_empty<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Metric
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
+impl Metric<Goal> {
+    pub(super) fn target(&self) -> Option<&Amounts> {
+        match self {
+            Self::Resource { resource } | Self::ContainerResource { container_resource: resource } => {
+                Some(&resource.amount.target)
+            }
+            Self::Pods { pods: it } | Self::Object { object: it } | Self::External { external: it } => {
+                Some(&it.amount.target)
+            }
+            Self::Other(_) => None,
+        }
+    }
+}
+
 impl<T> Metric<T> {
+    pub(super) fn unread() -> Self {
+        Self::Other(json!({"type": ""}))
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Resource { .. } => "Resource",
@@ -182,7 +209,7 @@ impl<T> Metric<T> {
             Self::Pods { .. } => "Pods",
             Self::Object { .. } => "Object",
             Self::External { .. } => "External",
-            Self::Unread => "",
+            Self::Other(_) => "",
         }
     }
 
@@ -194,7 +221,7 @@ impl<T> Metric<T> {
             Self::Pods { pods: it } | Self::Object { object: it } | Self::External { external: it } => {
                 &it.metric.name
             }
-            Self::Unread => "",
+            Self::Other(_) => "",
         }
     }
 
@@ -221,7 +248,7 @@ impl<T> Metric<T> {
             Self::Pods { pods } => Metric::Pods { pods: named(pods, amount) },
             Self::Object { object } => Metric::Object { object: named(object, amount) },
             Self::External { external } => Metric::External { external: named(external, amount) },
-            Self::Unread => Metric::Unread,
+            Self::Other(_) => Metric::unread(),
         }
     }
 }

@@ -16,13 +16,13 @@ use serde_json::{Value, json};
 use view::Consumer;
 pub(super) use view::{DeviceClaim, DeviceRequests};
 
-use super::census;
 use super::each::{keys, wake};
 use super::object::{Indexed, Object};
 use super::setup::{Setup, SetupError};
 use super::workload::ownership::{controlled_by, controller_of, controller_reference};
 use super::workload::pod::Pod;
 use super::workload::pod_status;
+use super::{census, confirm};
 use crate::cache::{AnyCache, Cache, Key, Term, Text, View};
 use crate::client::{Api, Error};
 use crate::lifecycle::Moment;
@@ -252,29 +252,33 @@ impl Controller {
         outcome.map(drop)
     }
 
+    /// Whether a pod is done or gone. Its devices would go to another, so the cache's word is not enough.
+    async fn has_departed(&self, key: &Key, uid: &Text, api: &Api) -> Result<bool, Error> {
+        let is_running = |pod: &Pod| pod.meta.uid == *uid && !is_done(pod);
+        if self.pods.get(key).is_some_and(|pod| is_running(&pod)) {
+            return Ok(false);
+        }
+        let is_addressable = crate::client::is_segment(&key.name);
+        Ok(!is_addressable
+            || !confirm::live(api, &self.pods.source().resource, key)
+                .await?
+                .is_some_and(|pod| is_running(&pod)))
+    }
+
     async fn free(&self, key: &Key, api: &Api) -> Result<(), Error> {
         let Some(claim) = self.claims.get(key) else { return Ok(()) };
         let (resource, mut departed) = (&self.claims.source().resource, Vec::new());
         for consumer in claim.status.reserved_for.iter().filter(|it| it.is_pod()) {
-            let mut pod =
-                self.pods.get(&key.sibling(consumer.name.clone())).filter(|pod| pod.meta.uid == consumer.uid);
-            // Its devices would go to another pod, so its absence from a cache is not enough.
-            if pod.is_none() && crate::client::is_segment(&consumer.name) {
-                let live =
-                    api.get(key.sibling(consumer.name.clone()).path(&self.pods.source().resource)).await?;
-                pod = live
-                    .map(|json| Pod::decode(&json))
-                    .transpose()?
-                    .filter(|pod| pod.meta.uid == consumer.uid)
-                    .map(Arc::new);
-            }
-            departed.extend(pod.is_none_or(|pod| is_done(&pod)).then(|| consumer.uid.clone()));
+            let has_departed =
+                self.has_departed(&key.sibling(consumer.name.clone()), &consumer.uid, api).await?;
+            departed.extend(has_departed.then(|| consumer.uid.clone()));
         }
-        match plan::plan(
-            &claim,
-            &departed,
-            controller_of(&claim.meta, &self.pods).is_some_and(|pod| is_done(&pod)),
-        ) {
+        // One whose pod has gone is the garbage collector's.
+        let is_owner_done = match controller_of(&claim.meta, &self.pods) {
+            Some(pod) => self.has_departed(&pod.meta.key, &pod.meta.uid, api).await?,
+            None => false,
+        };
+        match plan::plan(&claim, &departed, is_owner_done) {
             Step::Rest => {}
             Step::SetStatus(status, is_freed) => {
                 let mut object = claim.raw.edit()?;
@@ -287,7 +291,10 @@ impl Controller {
                     .await?;
             }
             Step::Unprotect => claim.hold(api, resource, FINALIZER, false).await?,
-            Step::Delete => drop(api.delete(key.path(resource), &claim.meta.uid, None, None).await?),
+            Step::Delete => {
+                let version = claim.meta.version.to_string();
+                api.delete(key.path(resource), &claim.meta.uid, Some(&version), None).await?;
+            }
         }
         Ok(())
     }

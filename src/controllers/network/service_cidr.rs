@@ -8,8 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::networking::v1::{IPAddress, ServiceCIDR};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Cache, Key, Metadata};
+use crate::cache::{AnyCache, Cache, Key, Metadata, View};
+use crate::client::{Api, Error};
 use crate::controllers::condition::{Condition, Conditions, Truth};
+use crate::controllers::confirm;
 use crate::controllers::each::{Tender, keys, wake};
 use crate::controllers::object::{Indexed, Object};
 use crate::controllers::setup::{Setup, SetupError};
@@ -68,6 +70,16 @@ pub(super) fn is_needed(range: &Range, all: &[Arc<Range>], addresses: &[Arc<Meta
     })
 }
 
+impl Controller {
+    async fn confirm_unneeded(&self, range: &Range, api: &Api) -> Result<(), Error> {
+        let all = api.list::<Box<serde_json::value::RawValue>>(self.resource().collection("")).await?;
+        let all = all.iter().map(|json| Range::decode(json.get().as_bytes()).map(Arc::new));
+        let (all, addresses) = (all.collect::<Result<Vec<_>, _>>()?, &self.addresses.source().resource);
+        let needs = |json: &str| Ok(is_needed(range, &all, &[Arc::new(Metadata::decode(json.as_bytes())?)]));
+        confirm::require(!api.any(addresses.collection(""), needs).await?, addresses, &range.meta.key)
+    }
+}
+
 impl Tender for Controller {
     type Object = Range;
 
@@ -96,8 +108,11 @@ impl Tender for Controller {
                 "Terminating",
                 "Services still have addresses that only this covers; delete them, or add a ServiceCIDR",
             ),
-            Some(deleted) if now < deleted + GRACE => return Ok(Action::requeue_at(Some(deleted + GRACE))),
+            Some(deleted) if now.duration_since(deleted) < GRACE => {
+                return Ok(Action::requeue_at(deleted.checked_add(GRACE).ok()));
+            }
             Some(_) => {
+                self.confirm_unneeded(range, api).await?;
                 range.hold(api, resource, FINALIZER, false).await?;
                 return Ok(Action::await_change());
             }

@@ -37,7 +37,7 @@ pub(in crate::controllers) struct Spec {
     pub(in crate::controllers) allocate_load_balancer_node_ports: Option<bool>,
     #[serde(rename = "clusterIP")]
     cluster_ip: String,
-    pub(super) ip_families: Vec<Family>,
+    ip_families: Vec<Family>,
     pub(super) publish_not_ready_addresses: bool,
     pub(super) traffic_distribution: String,
     selector: Selector,
@@ -51,6 +51,8 @@ pub(in crate::controllers) enum Exposure {
     NodePort,
     LoadBalancer,
     ExternalName,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -67,8 +69,10 @@ pub(super) enum Family {
     #[default]
     IPv4,
     IPv6,
-    #[serde(other, rename = "FQDN")]
+    #[serde(rename = "FQDN")]
     Name,
+    #[serde(other)]
+    Unknown,
 }
 
 impl Family {
@@ -107,6 +111,24 @@ impl Selects for Spec {
 impl Service {
     pub(super) fn selects_pods(&self) -> bool {
         self.spec.r#type != Exposure::ExternalName && !self.spec.selector.is_empty()
+    }
+
+    /// The primary one first. Empty if nothing says, and any will do.
+    ///
+    /// A Service from before dual stack has none stored. The server fills them in for a list, but not in a watch.
+    pub(super) fn families(&self) -> Vec<Family> {
+        let is_ip = |family: &Family| matches!(family, Family::IPv4 | Family::IPv6);
+        let listed = Vec::from_iter(self.spec.ip_families.iter().copied().filter(is_ip));
+        if listed.is_empty() {
+            Vec::from_iter(self.spec.cluster_ip.parse().ok().map(Family::of))
+        } else {
+            listed
+        }
+    }
+
+    /// Those that have slices.
+    pub(super) fn slice_families(&self) -> Vec<Family> {
+        Some(self.families()).filter(|it| !it.is_empty()).unwrap_or_else(|| vec![Family::IPv4, Family::IPv6])
     }
 
     pub(super) fn is_headless(&self) -> bool {

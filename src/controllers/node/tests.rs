@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::eviction::patience;
+use super::eviction::deadline::{Deadline, patience};
 use super::ipam::pool::{Pool, Taken};
 use super::lifecycle::monitor::Monitor;
 use super::lifecycle::taints::{Eviction, corrected};

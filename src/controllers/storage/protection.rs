@@ -87,7 +87,7 @@ impl Users<Volume> for Binding {
     const FINALIZER: &'static str = "kubernetes.io/pv-protection";
 
     async fn any(&self, volume: &Volume, _: &Api) -> Result<bool, Error> {
-        Ok(volume.status.phase == Phase::Bound)
+        Ok(matches!(volume.status.phase, Phase::Bound | Phase::Other(_)))
     }
 }
 
@@ -112,10 +112,16 @@ impl Users<Attributes> for Members {
         });
     }
 
-    async fn any(&self, class: &Attributes, _: &Api) -> Result<bool, Error> {
+    async fn any(&self, class: &Attributes, api: &Api) -> Result<bool, Error> {
         let name = &class.meta.key.name;
-        Ok(self.0.list().iter().any(|claim| claim.attribute_classes().contains(&&**name))
-            || self.1.list().iter().any(|volume| volume.spec.volume_attributes_class_name == *name))
+        let by_claim = |claim: &Claim| claim.attribute_classes().contains(&&**name);
+        let by_volume = |volume: &Volume| volume.spec.volume_attributes_class_name == *name;
+        let [claims, volumes] = [self.0.source(), self.1.source()].map(|it| it.resource.collection(""));
+        // The caches may lack a user that has just been made.
+        Ok(self.0.list().iter().any(|it| by_claim(it))
+            || self.1.list().iter().any(|it| by_volume(it))
+            || api.any(claims, |json| Ok(by_claim(&Claim::decode(json.as_bytes())?))).await?
+            || api.any(volumes, |json| Ok(by_volume(&Volume::decode(json.as_bytes())?))).await?)
     }
 }
 

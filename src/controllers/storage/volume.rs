@@ -53,10 +53,12 @@ pub(super) struct Csi {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) enum Reclaim {
-    #[default]
-    Retain,
     Delete,
     Recycle,
+    /// Also any policy that we do not know.
+    #[default]
+    #[serde(other)]
+    Retain,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -68,15 +70,17 @@ pub(super) struct Status {
     other: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) enum Phase {
     Available,
     Bound,
     Released,
     Failed,
     #[default]
-    #[serde(other)]
     Pending,
+    /// The binder leaves it alone, and it stays protected.
+    #[serde(untagged)]
+    Other(Text),
 }
 
 impl Indexed for Spec {
@@ -108,6 +112,12 @@ impl ClaimReference {
 impl Volume {
     pub(super) fn class(&self) -> &str {
         self.annotations.get(CLASS_ANNOTATION).map_or(&*self.spec.storage_class_name, |it| it)
+    }
+
+    /// What a claim gets. If the disk has grown and its file system has not, the kubelet must see the difference.
+    pub(super) fn usable_capacity(&self) -> Size {
+        let earlier = self.annotations.get("volume.alpha.kubernetes.io/pre-resize-capacity");
+        earlier.and_then(|text| Size::parse(text)).unwrap_or_else(|| self.spec.capacity.clone())
     }
 
     /// Whether it is bound to the claim, or reserved for it.

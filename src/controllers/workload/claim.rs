@@ -28,11 +28,13 @@ pub(in crate::controllers) struct Spec {
     resources: Resources,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(in crate::controllers) enum VolumeMode {
     #[default]
     Filesystem,
     Block,
+    #[serde(untagged)]
+    Other(Text),
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -58,13 +60,15 @@ pub(in crate::controllers) struct Status {
     other: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(in crate::controllers) enum Phase {
     Bound,
     Lost,
     #[default]
-    #[serde(other)]
     Pending,
+    /// The binder leaves it alone, and its volume stays attached.
+    #[serde(untagged)]
+    Other(Text),
 }
 
 impl Indexed for Spec {
@@ -75,6 +79,14 @@ impl Indexed for Spec {
 }
 
 impl Size {
+    /// `None` if it is no quantity.
+    pub(in crate::controllers) fn parse(text: &str) -> Option<Self> {
+        let sum = Sum::parse(text)?;
+        // As the server will spell it.
+        let text = if sum.is_binary { sum.millis.in_binary_units() } else { sum.millis.to_string() };
+        Some(Self { storage: Some(text.into()) })
+    }
+
     pub(in crate::controllers) fn bytes(&self) -> Sum {
         self.storage.as_deref().and_then(Sum::parse).unwrap_or_default()
     }

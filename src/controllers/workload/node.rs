@@ -51,11 +51,19 @@ pub(crate) struct Taint {
 
 interned!([Taint]);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+impl Taint {
+    pub(crate) fn has(&self, effect: &TaintEffect) -> bool {
+        self.effect.as_ref() == Some(effect)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum TaintEffect {
     NoSchedule,
     NoExecute,
     PreferNoSchedule,
+    #[serde(untagged)]
+    Other(Text),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -70,10 +78,16 @@ pub(crate) struct Toleration {
 }
 
 impl Toleration {
-    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
-        self.effect.is_none_or(|effect| Some(effect) == taint.effect)
-            && (self.key.is_empty() || self.key == taint.key)
-            && (&*self.operator == "Exists" || self.value == taint.value)
+    /// `None` if that hangs on an operator that we do not know.
+    pub(crate) fn tolerates(&self, taint: &Taint) -> Option<bool> {
+        let is_about = self.effect.as_ref().is_none_or(|effect| taint.has(effect))
+            && (self.key.is_empty() || self.key == taint.key);
+        match &*self.operator {
+            _ if !is_about => Some(false),
+            "Exists" => Some(true),
+            "Equal" | "" => Some(self.value == taint.value),
+            _ => None,
+        }
     }
 }
 
@@ -83,7 +97,7 @@ pub(crate) fn named(nodes: &Cache<Node>, name: &Text) -> Option<Arc<Node>> {
 
 impl Node {
     pub(crate) fn condition(&self, kind: &str) -> Option<Truth> {
-        self.conditions.iter().find(|it| *it.kind == *kind).map(|it| it.status)
+        self.conditions.iter().find(|it| *it.kind == *kind).map(|it| it.status.clone())
     }
 
     pub(crate) fn is_ready(&self) -> bool {

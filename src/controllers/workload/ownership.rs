@@ -143,7 +143,11 @@ impl<D: View> Claims<D> {
             let other = dependent.meta();
             let can_move = !meta.is_deleting() && may_change_hands(&dependent);
             let is_orphan = other.controller().is_none() && other.key.namespace == meta.key.namespace;
-            match (is_controlled_by(other, meta), selector.matches(&other.labels) && is_member(&dependent)) {
+            let is_controlled = is_controlled_by(other, meta);
+            // Under a selector that we cannot follow, nothing changes hands.
+            let is_selected =
+                if selector.is_understood() { selector.matches(&other.labels) } else { is_controlled };
+            match (is_controlled, is_selected && is_member(&dependent)) {
                 (true, true) => claims.kept.push(dependent),
                 (true, false) if can_move => claims.release.push(dependent),
                 (false, true) if can_move && is_orphan && !other.is_deleting() => {

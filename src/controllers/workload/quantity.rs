@@ -1,20 +1,25 @@
 //! Resource quantities, such as `500m` and `1Gi`.
 
+use std::num::IntErrorKind;
+
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 
-/// A quantity in thousandths, rounded away from zero. It is read within 64 bits, so that sums cannot overflow.
+/// Larger quantities are read as this many thousandths, 10³³ units. That leaves room to round one up.
+const LARGEST: i128 = 10i128.pow(36);
+
+/// A quantity in thousandths, rounded away from zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Millis(pub(crate) i128);
 
 impl Millis {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let nanos = nanos(text)?;
-        let size = nanos.unsigned_abs().div_ceil(1_000_000).try_into().unwrap_or(i64::MAX);
-        Some(Self(nanos.signum() * i128::from(size)))
+        let Parts { is_negative, digits, twos, tens } = Parts::parse(text)?;
+        let size = scaled(digits, twos, tens + 3).map_or(LARGEST, |size| size.min(LARGEST));
+        Some(Self(if is_negative { -size } else { size }))
     }
 
     /// With the largest binary suffix that leaves a whole number, if there is one.
@@ -55,26 +60,52 @@ impl<'de> Deserialize<'de> for Millis {
     }
 }
 
+/// `digits` × 2^`twos` × 10^`tens`.
+struct Parts {
+    is_negative: bool,
+    /// `None` if there are too many.
+    digits: Option<u128>,
+    twos: usize,
+    tens: i64,
+}
+
+impl Parts {
+    fn parse(text: &str) -> Option<Self> {
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let (number, suffix) = unsigned
+            .split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let digits = match format!("{whole}{fraction}").parse::<u128>() {
+            Err(error) if *error.kind() == IntErrorKind::PosOverflow => None,
+            other => Some(other.ok()?),
+        };
+        let binary = BINARY.iter().position(|unit| *unit == suffix);
+        let decimal = DECIMAL.iter().position(|unit| *unit == suffix);
+        let (twos, tens) = match (binary, decimal) {
+            (Some(step), _) => (10 * (step + 1), 0),
+            (_, Some(step)) => (0, 3 * step as i64 - 9),
+            _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
+        };
+        Some(Self { is_negative: text.starts_with('-'), digits, twos, tens: tens - fraction.len() as i64 })
+    }
+}
+
+/// Rounded up. `None` if it is too large.
+fn scaled(digits: Option<u128>, twos: usize, tens: i64) -> Option<i128> {
+    let value = digits?.checked_mul(1 << twos)?;
+    let scale = u32::try_from(tens.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
+    let value = match value {
+        0 => 0,
+        _ if tens < 0 => scale.map_or(1, |scale| value.div_ceil(scale)),
+        _ => value.checked_mul(scale?)?,
+    };
+    value.try_into().ok()
+}
+
 /// A quantity in billionths, the finest unit that the API server keeps. `None` if it is malformed or huge.
 pub(super) fn nanos(text: &str) -> Option<i128> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (number, suffix) =
-        unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    let binary = BINARY.iter().position(|unit| *unit == suffix);
-    let decimal = DECIMAL.iter().position(|unit| *unit == suffix);
-    let (twos, tens) = match (binary, decimal) {
-        (Some(step), _) => (10 * (step + 1), 9),
-        (_, Some(step)) => (0, 3 * step as i64),
-        _ => (0, 9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?)),
-    };
-    let tens = tens - fraction.len() as i64;
-    let (value, scale) =
-        (digits.checked_mul(1 << twos)?, 10u128.checked_pow(tens.unsigned_abs().try_into().ok()?)?);
-    let value =
-        i128::try_from(if tens < 0 { value.div_ceil(scale) } else { value.checked_mul(scale)? }).ok()?;
-    Some(if text.starts_with('-') { -value } else { value })
+    let Parts { is_negative, digits, twos, tens } = Parts::parse(text)?;
+    scaled(digits, twos, tens + 9).map(|size| if is_negative { -size } else { size })
 }
 
 /// An amount that keeps the kind of unit of its first part, as a user would expect of `1Gi` and `1Gi`.
@@ -109,7 +140,7 @@ impl std::ops::Add for Sum {
 
     fn add(self, other: Self) -> Self {
         let is_binary = if self.millis.0 == 0 { other.is_binary } else { self.is_binary };
-        Self { millis: Millis(self.millis.0 + other.millis.0), is_binary }
+        Self { millis: Millis((self.millis.0 + other.millis.0).clamp(-LARGEST, LARGEST)), is_binary }
     }
 }
 

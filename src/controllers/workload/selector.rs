@@ -40,6 +40,8 @@ enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
+    #[serde(other)]
+    Unknown,
 }
 
 impl From<Wire> for Selector {
@@ -107,9 +109,15 @@ impl Selector {
                 Operator::NotIn => !is_listed(),
                 Operator::Exists => value.is_some(),
                 Operator::DoesNotExist => value.is_none(),
+                Operator::Unknown => false,
             }
         };
         !self.is_empty() && labels.includes(&self.labels) && self.expressions.iter().all(holds)
+    }
+
+    /// If not, it matches nothing, and that says nothing about what it was meant to match.
+    pub(crate) fn is_understood(&self) -> bool {
+        self.expressions.iter().all(|it| it.operator != Operator::Unknown)
     }
 
     pub(crate) fn is_empty(&self) -> bool {

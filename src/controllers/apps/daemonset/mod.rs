@@ -11,12 +11,16 @@ use std::time::Duration;
 use backoff::Backoff;
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, core};
+use placement::Fit;
 use view::{DaemonSet, GENERATION_LABEL, Status};
 
 use super::history::{self, Author, History, REVISION_LABEL, Revision};
 use crate::cache::{AnyCache, Cache, Key, Text};
+use crate::client::{Api, Error};
+use crate::controllers::confirm;
 use crate::controllers::setup::{Setup, SetupError};
-use crate::controllers::workload::node::Node;
+use crate::controllers::workload::bulk::all;
+use crate::controllers::workload::node::{self, Node};
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::{Phase, Pod};
 use crate::controllers::workload::pod_writes::{Blueprint, PodWrites};
@@ -119,7 +123,7 @@ impl Reconciler for Controller {
             plan.create.iter().map(|node| blueprint(&set, history.template(), &latest.hash, node));
         let blueprints = blueprints.collect::<Result<Vec<_>, _>>()?;
         let created = writes.create(&Vec::from_iter(&blueprints), &self.unconfirmed).await;
-        let deleted = writes.delete(&plan.delete, &self.unconfirmed).await;
+        let deleted = self.delete(&set, &plan.delete, &writes, api).await;
         set.write_status(api, resource, &plan.status).await?;
         created.outcome.and(deleted)?;
 
@@ -129,12 +133,40 @@ impl Reconciler for Controller {
         };
         let kept = usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX);
         let surplus = history.oldest_unused(history.others.len().saturating_sub(kept), is_used);
-        history::prune(api, &*self.revisions, &surplus).await?;
+        history::prune(api, (resource, &*set), &*self.revisions, &surplus).await?;
         Ok(Action::requeue_if(plan.wake))
     }
 }
 
 impl Controller {
+    async fn delete(
+        &self,
+        set: &DaemonSet,
+        pods: &[Arc<Pod>],
+        writes: &PodWrites<'_>,
+        api: &Api,
+    ) -> Result<(), Error> {
+        if pods.is_empty() {
+            return Ok(());
+        }
+        set.confirm_spec(api, &self.sets.source().resource).await?;
+        let (nodes, placement) = (&self.nodes.source().resource, set.spec.placement());
+        let delete = async |pod: &Arc<Pod>| {
+            let host = node::named(&self.nodes, &pod.node.0);
+            // It is evicted for its node's labels or taints.
+            if let Some(host) = host.filter(|host| placement.fit(host) != Fit::Wanted) {
+                let live = confirm::listed::<Node>(api, nodes, &host.meta.key).await?;
+                confirm::require(
+                    live.is_none_or(|live| placement.fit(&live) == placement.fit(&host)),
+                    nodes,
+                    &host.meta.key,
+                )?;
+            }
+            writes.delete(std::slice::from_ref(pod), &self.unconfirmed).await
+        };
+        all(pods.iter().map(delete).collect()).await.outcome
+    }
+
     /// How long a pod that has ended must still stay. If it may go, its user is told why.
     fn postpone(&self, set: &DaemonSet, pod: &Pod, context: &Context) -> Option<Duration> {
         let (key, node) = (&pod.meta.key, plan::node_of(pod).unwrap_or_default());

@@ -7,7 +7,7 @@ use crate::cache::{Labels, Text};
 use crate::controllers::workload::node::{Node, Taint, TaintEffect, Toleration};
 
 /// What every daemon tolerates, so that it stays on a node that is in trouble.
-const TOLERATED: [(&str, TaintEffect); 7] = [
+static TOLERATED: [(&str, TaintEffect); 7] = [
     ("node.kubernetes.io/not-ready", TaintEffect::NoExecute),
     ("node.kubernetes.io/unreachable", TaintEffect::NoExecute),
     ("node.kubernetes.io/disk-pressure", TaintEffect::NoSchedule),
@@ -35,6 +35,8 @@ pub(super) enum Fit {
     /// A pod that is there may stay, but none is started.
     Tolerated,
     Unwanted,
+    /// It hangs on an operator that we do not know. The node is left as it is.
+    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -78,20 +80,28 @@ enum Operator {
     DoesNotExist,
     Gt,
     Lt,
+    #[serde(other)]
+    Unknown,
 }
 
 impl Placement {
     pub(super) fn fit(&self, node: &Node) -> Fit {
+        let [best, worst] = [true, false].map(|assumed| self.fit_assuming(node, assumed));
+        if best == worst { best } else { Fit::Unknown }
+    }
+
+    /// `assumed` is the verdict of each operator that we do not know.
+    fn fit_assuming(&self, node: &Node, assumed: bool) -> Fit {
         let (name, labels) = (&*node.meta.key.name, &node.meta.labels);
         let holds = |Alternative { match_expressions, match_fields }: &Alternative| {
             !(match_expressions.is_empty() && match_fields.is_empty())
-                && match_expressions.iter().all(|it| it.holds(labels.get(&it.key)))
-                && match_fields.iter().all(|it| it.holds(Some(name)))
+                && match_expressions.iter().all(|it| it.holds(labels.get(&it.key)).unwrap_or(assumed))
+                && match_fields.iter().all(|it| it.holds(Some(name)).unwrap_or(assumed))
         };
         let is_selected = (self.node_name.is_empty() || *self.node_name == *name)
             && labels.includes(&self.node_selector)
             && self.affinity.node_affinity.required.iter().all(|it| it.node_selector_terms.iter().any(holds));
-        let repels = |effect| node.taints.iter().any(|it| it.effect == Some(effect) && !self.tolerates(it));
+        let repels = |effect| node.taints.iter().any(|it| it.has(&effect) && !self.tolerates(it, assumed));
         if !is_selected || repels(TaintEffect::NoExecute) {
             Fit::Unwanted
         } else if repels(TaintEffect::NoSchedule) {
@@ -101,12 +111,9 @@ impl Placement {
         }
     }
 
-    fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
-            || self
-                .by_default()
-                .iter()
-                .any(|(key, effect)| **key == *taint.key && Some(*effect) == taint.effect)
+    fn tolerates(&self, taint: &Taint, assumed: bool) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint).unwrap_or(assumed))
+            || self.by_default().iter().any(|(key, effect)| **key == *taint.key && taint.has(effect))
     }
 
     fn by_default(&self) -> &'static [(&'static str, TaintEffect)] {
@@ -134,16 +141,17 @@ impl Placement {
 }
 
 impl Requirement {
-    fn holds(&self, value: Option<&str>) -> bool {
+    fn holds(&self, value: Option<&str>) -> Option<bool> {
         let is_listed = self.values.iter().any(|listed| Some(&**listed) == value);
         let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
-        match self.operator {
+        Some(match self.operator {
             Operator::In => is_listed,
             Operator::NotIn => !is_listed,
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
             Operator::Gt => order().is_some_and(|order| order.is_gt()),
             Operator::Lt => order().is_some_and(|order| order.is_lt()),
-        }
+            Operator::Unknown => return None,
+        })
     }
 }

@@ -64,8 +64,9 @@ pub(super) fn plan(
 
     let mut planner = Planner { set, hash, now, plan: Plan::default() };
     let status = planner.status(&sites);
+    sites.retain(|site| site.fit != Fit::Unknown);
     let (unavailable, surge) = match &set.spec.update_strategy {
-        Strategy::OnDelete => (0, 0),
+        Strategy::OnDelete | Strategy::Unknown => (0, 0),
         Strategy::RollingUpdate { rolling_update: pace } => {
             let desired = status.desired_number_scheduled;
             (
@@ -132,6 +133,9 @@ impl Planner<'_> {
         if site.fit == Fit::Wanted && is_vacant {
             self.plan.create.push(site.node.clone());
         }
+        if matches!(self.set.spec.update_strategy, Strategy::Unknown) {
+            return;
+        }
         if !may_surge {
             return self.delete(running.into_iter().skip(1));
         }
@@ -185,12 +189,14 @@ impl Planner<'_> {
     }
 
     fn status(&self, sites: &[Site<'_>]) -> Status {
-        let wanted = || sites.iter().filter(|site| site.fit == Fit::Wanted);
+        let is_wanted =
+            |site: &Site<'_>| site.fit == Fit::Wanted || (site.fit == Fit::Unknown && !site.pods.is_empty());
+        let wanted = || sites.iter().filter(|site| is_wanted(site));
         let count = |test: &dyn Fn(&Pod) -> bool| {
             wanted().filter(|site| site.pods.first().is_some_and(|pod| test(pod))).count() as i64
         };
         let (desired, available) = (wanted().count() as i64, count(&|pod| self.is_available(pod)));
-        let misplaced = sites.iter().filter(|site| site.fit != Fit::Wanted && !site.pods.is_empty());
+        let misplaced = sites.iter().filter(|site| !is_wanted(site) && !site.pods.is_empty());
         Status {
             observed_generation: self.set.meta.generation,
             desired_number_scheduled: desired,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::placement::Placement;
-use crate::controllers::object::{Object, Selects};
+use crate::controllers::object::{Object, Selects, or};
 use crate::controllers::workload::amount::Amount;
 use crate::controllers::workload::selector::Selector;
 
@@ -24,6 +24,7 @@ pub(super) struct Annotations {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
     pub(super) min_ready_seconds: i64,
+    #[serde(default = "or::<10>")]
     pub(super) revision_history_limit: i64,
     pub(super) update_strategy: Strategy,
     template: TemplateHead,
@@ -45,6 +46,9 @@ pub(super) enum Strategy {
     },
     #[default]
     OnDelete,
+    /// No pod is replaced for its template, and a node may have two.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -88,6 +88,15 @@ impl Reconciler for Controller {
         let plan = plan::plan(&deployment, template, revisions, has_pods, Timestamp::now());
 
         let deployments = &self.deployments.source().resource;
+        if !deployment.spec.has_known_strategy() {
+            let message =
+                "Regent does not know this strategy, and rolls nothing out; use RollingUpdate or Recreate";
+            context.events.warn(
+                &Subject::new(deployments, &deployment.meta),
+                "UnknownStrategy",
+                message.into(),
+            );
+        }
         let writes = Writes { context, deployments, sets: &self.sets, deployment: &deployment, template };
         match writes.carry_out(&plan).await {
             // The Deployment is about to go too.

@@ -66,10 +66,11 @@ pub(super) fn plan(
     let rollback = deployment.annotations.get(ROLLBACK_TO).and_then(|revision| revision.parse().ok());
     let active = revisions.all().filter(|revision| revision.shape.replicas > 0).count();
     let was_scaled = sizing::was_scaled(spec, &revisions) && (spec.is_rolling() || active == 1);
-    let is_rolling_out = is_live && !spec.paused && !was_scaled;
+    let is_rolling_out = is_live && !spec.paused && !was_scaled && spec.has_known_strategy();
     let mut step = Step::Rest;
     if !is_rolling_out {
-        if is_live {
+        // Only the strategy says which of several ReplicaSets may shrink.
+        if is_live && (spec.has_known_strategy() || active <= 1) {
             sizing::rescale(deployment, &mut revisions);
         }
     } else if let (Some(revision), Some(_)) = (rollback, &revisions.current) {
@@ -127,6 +128,10 @@ fn note_current(
     {
         // Whoever created it stopped before writing the status.
         status.report(&deployment.spec, Progress::Created, created(name), now);
+    } else if is_unrecorded && deployment.annotations.contains_key(REVISION) && status.is(Progress::Complete)
+    {
+        // A rollback. What has finished is the rollout before it.
+        status.report(&deployment.spec, Progress::Found, format!("Found new replica set {name:?}"), now);
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::revision::Revisions;
-use super::view::{Deployment, Spec, Status};
+use super::view::{Deployment, Spec, Status, UNLIMITED};
 use crate::controllers::apps::replicaset::REPLICA_FAILURE;
 use crate::controllers::condition::{Condition, Truth};
 
@@ -66,7 +66,7 @@ impl Status {
         self.conditions.get(PROGRESSING).is_some()
     }
 
-    fn is(&self, progress: Progress) -> bool {
+    pub(super) fn is(&self, progress: Progress) -> bool {
         self.conditions.get(PROGRESSING).is_some_and(|condition| condition.reason == progress.reason())
     }
 
@@ -103,7 +103,7 @@ impl Status {
         self.ready_replicas = revisions.sum(|revision| revision.set.status.ready_replicas);
         self.available_replicas = revisions.sum(|revision| revision.set.status.available_replicas);
         self.unavailable_replicas =
-            (revisions.sum(|revision| revision.shape.replicas) - self.available_replicas).max(0);
+            (revisions.sum(|revision| revision.shape.replicas) - self.available_replicas).clamp(0, UNLIMITED);
         let (truth, reason, message) = if self.available_replicas >= deployment.spec.min_available() {
             (Truth::True, "MinimumReplicasAvailable", "Deployment has minimum availability.")
         } else {

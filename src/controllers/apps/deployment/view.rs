@@ -5,18 +5,19 @@ use serde_json::{Map, Value};
 
 use crate::controllers::apps::replicaset::Annotations;
 use crate::controllers::condition::Conditions;
-use crate::controllers::object::{Object, Selects};
+use crate::controllers::object::{Object, Selects, or};
 use crate::controllers::workload::amount::Amount;
 use crate::controllers::workload::selector::Selector;
 
 /// What the API uses for "no limit" and "no deadline".
-const UNLIMITED: i64 = i32::MAX as i64;
+pub(super) const UNLIMITED: i64 = i32::MAX as i64;
 
 pub(in crate::controllers) type Deployment = Object<Spec, Status, Annotations>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers) struct Spec {
+    #[serde(default = "or::<1>")]
     pub(in crate::controllers) replicas: i64,
     pub(super) min_ready_seconds: i64,
     pub(super) paused: bool,
@@ -33,12 +34,13 @@ struct Strategy {
     rolling_update: RollingUpdate,
 }
 
-/// A strategy that we do not know fails to decode, and the Deployment is left alone.
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 enum StrategyType {
     #[default]
     RollingUpdate,
     Recreate,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -66,6 +68,10 @@ pub(in crate::controllers) struct Status {
 impl Spec {
     pub(super) fn is_rolling(&self) -> bool {
         self.strategy.r#type == StrategyType::RollingUpdate
+    }
+
+    pub(super) fn has_known_strategy(&self) -> bool {
+        self.strategy.r#type != StrategyType::Unknown
     }
 
     pub(super) fn history_limit(&self) -> Option<usize> {

@@ -7,10 +7,11 @@ use super::plan::{NewSet, Plan, Step};
 use super::revision::{REQUESTED_TEMPLATE, REVISION, ROLLBACK_TO, Revision, Revisions, Shape, is_copied};
 use super::status::Progress;
 use super::view::{Deployment, Status};
-use crate::cache::{AnyCache, Cache, Key};
+use crate::cache::{AnyCache, Cache, Key, Meta};
 use crate::client::{Error, Path, Resource};
 use crate::controllers::apps::replicaset::ReplicaSet;
 use crate::controllers::raw::Raw;
+use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::ownership::{controller_reference, is_controlled_by};
 use crate::controllers::workload::template::{Digest, HASH_LABEL, Template};
 use crate::reconcile::{Context, Subject};
@@ -25,6 +26,10 @@ pub(super) struct Writes<'a> {
 
 impl Writes<'_> {
     pub(super) async fn carry_out(&self, plan: &Plan) -> Result<(), Error> {
+        let shrinks = plan.revisions.all().any(|it| it.shape.replicas < it.set.spec.replicas);
+        if shrinks || matches!(plan.step, Step::Prune(_)) {
+            self.deployment.confirm_spec(&self.context.api, self.deployments).await?;
+        }
         for revision in plan.revisions.all().filter(|revision| revision.is_changed()) {
             self.update_set(&revision.set, &revision.shape).await?;
         }
@@ -36,17 +41,17 @@ impl Writes<'_> {
                 None => self.create_set(new).await?,
             },
             Step::Prune(sets) => {
-                for ReplicaSet { meta, .. } in sets.iter().map(|set| &**set) {
-                    // Only as we saw it, empty: deleting a ReplicaSet deletes its pods.
-                    let version = meta.version.to_string();
-                    self.context
-                        .api
-                        .delete(self.set_path(&meta.key), &meta.uid, Some(&version), None)
-                        .await?;
-                }
+                let pruned = all(sets.iter().map(|set| self.delete_set(&set.meta)).collect()).await;
+                return self.write_status(&plan.status, plan.revision.as_ref()).await.and(pruned.outcome);
             }
         }
         self.write_status(&plan.status, plan.revision.as_ref()).await
+    }
+
+    /// Only as we saw it, empty: deleting a ReplicaSet deletes its pods.
+    async fn delete_set(&self, set: &Meta) -> Result<(), Error> {
+        let version = set.version.to_string();
+        self.context.api.delete(self.set_path(&set.key), &set.uid, Some(&version), None).await.map(drop)
     }
 
     async fn update_set(&self, set: &ReplicaSet, shape: &Shape) -> Result<(), Error> {

@@ -96,6 +96,9 @@ impl Reconciler for Controller {
 
         let Plan { step, mut status, wake } =
             plan(&set, &claims.kept, || self.cousins(&set), &self.unconfirmed.deletes(key), Timestamp::now());
+        if matches!(step, Step::Delete(_)) {
+            set.confirm_spec(&context.api, &self.sets.source().resource).await?;
+        }
         if let (Step::Delete(taken), Some(histogram)) = (&step, &self.age_ratios) {
             plan::age_ratios(taken, &claims.kept, Timestamp::now())
                 .for_each(|ratio| histogram.observe(ratio));

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::cache::{Labels, Shared};
 use crate::controllers::condition::Conditions;
-use crate::controllers::object::{Object, Selects};
+use crate::controllers::object::{Object, Selects, or};
 use crate::controllers::workload::selector::Selector;
 
 pub(in crate::controllers) const REPLICA_FAILURE: &str = "ReplicaFailure";
@@ -19,6 +19,7 @@ pub(in crate::controllers) type ReplicaSet = Object<Spec, Status, Annotations>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers) struct Spec {
+    #[serde(default = "or::<1>")]
     pub(in crate::controllers) replicas: i64,
     pub(in crate::controllers) min_ready_seconds: i64,
     selector: Selector,

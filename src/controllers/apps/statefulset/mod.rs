@@ -19,7 +19,7 @@ use super::history::{self, Author, History, Revision};
 use crate::cache::{AnyCache, Cache, Key};
 use crate::client::Error;
 use crate::controllers::setup::{Setup, SetupError};
-use crate::controllers::workload::bulk::{all, slow_start};
+use crate::controllers::workload::bulk::{all, slow_start_distinct};
 use crate::controllers::workload::claim::Claim;
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
@@ -116,7 +116,20 @@ impl Reconciler for Controller {
         let is_claim_stale = |ordinal| self.is_claim_stale(&set, ordinal);
         let plan = plan::plan(&set, &pods.kept, &rollout, is_claim_stale, Timestamp::now());
 
-        let writes = Writes { context, sets: resource, claims: &self.claims, set: &set };
+        let writes = Writes {
+            context,
+            sets: resource,
+            claims: &self.claims,
+            set: &set,
+            confirmed: Default::default(),
+        };
+        if let Some(pod) = &plan.blocker {
+            let name = &pod.meta.key.name;
+            let message = format!(
+                "Pod {name} is outdated and not ready, and an ordered set waits for it; delete it to go on"
+            );
+            context.events.warn(&Subject::new(resource, &set.meta), "RolloutBlocked", message);
+        }
         let old = current.and_then(|current| current.template());
         let outcome = carry_out(&plan, &writes, &rollout, old.as_ref(), history.template()).await;
         set.write_status(api, resource, &plan.status).await?;
@@ -128,7 +141,13 @@ impl Reconciler for Controller {
         };
         let unused = history.oldest_unused(usize::MAX, is_used);
         let kept = usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX);
-        history::prune(api, &*self.revisions, &unused[..unused.len().saturating_sub(kept)]).await?;
+        history::prune(
+            api,
+            (resource, &*set),
+            &*self.revisions,
+            &unused[..unused.len().saturating_sub(kept)],
+        )
+        .await?;
         Ok(Action::requeue_if(plan.wake))
     }
 }
@@ -152,22 +171,26 @@ async fn carry_out(
     current: Option<&Template>,
     update: &Template,
 ) -> Result<(), Error> {
-    let tended = all(plan.tend.iter().map(|(ordinal, pod)| writes.tend(*ordinal, pod)).collect()).await;
+    let untended = parking_lot::Mutex::new(Vec::new());
+    let tend = async |(ordinal, pod): &(i64, Arc<Pod>)| {
+        writes.tend(*ordinal, pod).await.inspect_err(|_| untended.lock().push(pod.meta.uid.clone()))
+    };
+    let tended = all(plan.tend.iter().map(tend).collect()).await;
     let create = |(ordinal, from): &(i64, From)| match (from, current) {
         (From::Current, Some(current)) => writes.create(*ordinal, rollout.current, current),
         _ => writes.create(*ordinal, rollout.update, update),
     };
-    let created = slow_start(plan.create.iter().map(create).collect()).await;
-    // A pod must not go before its claims have the owner that decides whether they go too.
-    tended.outcome?;
-    // While pods cannot be made, none that works is given up.
-    let is_dead = |pod: &Pod| {
-        pod.has_ended()
-            && writes.set.ordinal_of(&pod.meta.key.name).is_some_and(|it| writes.set.ordinals().contains(&it))
+    let created = slow_start_distinct(plan.create.iter().map(create).collect()).await;
+    let may_go = |pod: &&Arc<Pod>| {
+        let ordinal = writes.set.ordinal_of(&pod.meta.key.name);
+        let is_wanted = ordinal.is_some_and(|it| writes.set.ordinals().contains(&it));
+        // While pods cannot be made, none that works is given up for an update. A surplus one may make the room.
+        let is_dispensable = created.outcome.is_ok() || pod.has_ended() || !is_wanted;
+        // A pod must not go before its claims have the owner that decides whether they go too.
+        is_dispensable && !untended.lock().contains(&pod.meta.uid)
     };
-    let doomed = plan.delete.iter().filter(|pod| created.outcome.is_ok() || is_dead(pod));
-    let deleted = all(doomed.map(|pod| writes.delete(&pod.meta)).collect()).await;
-    created.outcome.and(deleted.outcome)
+    let deleted = all(plan.delete.iter().filter(may_go).map(|pod| writes.delete(&pod.meta)).collect()).await;
+    created.outcome.and(tended.outcome).and(deleted.outcome)
 }
 
 #[cfg(test)]

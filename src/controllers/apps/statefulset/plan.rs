@@ -11,6 +11,9 @@ use crate::controllers::apps::history::REVISION_LABEL;
 use crate::controllers::workload::bulk::BURST;
 use crate::controllers::workload::pod::{self, Phase, Pod};
 
+/// How long a pod from before the rollout may be down, before it is said to block the rollout.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
 /// The names of the two revisions that a rollout goes between.
 pub(super) struct Rollout<'a> {
     pub(super) current: &'a str,
@@ -31,6 +34,8 @@ pub(super) struct Plan {
     pub(super) tend: Vec<(i64, Arc<Pod>)>,
     pub(super) create: Vec<(i64, From)>,
     pub(super) delete: Vec<Arc<Pod>>,
+    /// An outdated pod that an ordered set waits for in vain, since only a healthy one is replaced.
+    pub(super) blocker: Option<Arc<Pod>>,
     pub(super) status: Status,
     pub(super) wake: Option<Duration>,
 }
@@ -57,6 +62,7 @@ pub(super) fn plan(
     if !set.meta.is_deleting() && planner.fill(is_claim_stale) && planner.trim() {
         planner.roll();
     }
+    let wake = wake.into_iter().chain(planner.plan.wake).min();
     Plan { status: planner.status(), wake, ..planner.plan }
 }
 
@@ -101,6 +107,9 @@ impl Planner<'_> {
                     if is_healthy || !self.is_ordered() || pod.phase == Phase::Pending {
                         self.plan.tend.push((ordinal, pod.clone()));
                     }
+                    if !is_healthy && self.is_ordered() {
+                        self.note_blocker(ordinal, pod);
+                    }
                     is_healthy
                 }
             };
@@ -109,6 +118,23 @@ impl Planner<'_> {
             }
         }
         true
+    }
+
+    fn note_blocker(&mut self, ordinal: i64, pod: &Arc<Pod>) {
+        let is_due = self.set.spec.update_strategy.r#type == StrategyType::RollingUpdate
+            && self.source(ordinal) == From::Update;
+        if !is_due || self.is_updated(pod) || is_ready(pod) || pod.meta.is_deleting() {
+            return;
+        }
+        // One of an abandoned revision is broken. One of the current revision may only be restarting.
+        let patience = if revision(pod) == self.rollout.current { PATIENCE } else { SignedDuration::ZERO };
+        let down =
+            self.now.duration_since(pod.ready_changed.unwrap_or(pod.meta.created)).max(SignedDuration::ZERO);
+        if down >= patience {
+            self.plan.blocker = Some(pod.clone());
+        } else {
+            self.plan.wake = Some((patience - down).unsigned_abs());
+        }
     }
 
     fn source(&self, ordinal: i64) -> From {
@@ -171,15 +197,15 @@ impl Planner<'_> {
         let Self { set, rollout, .. } = self;
         let count = |test: &dyn Fn(&Pod) -> bool| self.pods.values().filter(|pod| test(pod)).count() as i64;
         let updated = count(&|pod| !pod.meta.is_deleting() && self.is_updated(pod));
-        let ready = count(&is_ready);
+        let (ready, available) = (count(&is_ready), count(&|pod| self.is_available(pod)));
         let is_over = rollout.current == rollout.update
             || (set.spec.update_strategy.r#type == StrategyType::RollingUpdate
-                && updated.min(ready) >= set.spec.replicas);
+                && updated.min(available) >= set.spec.replicas);
         Status {
             observed_generation: set.meta.generation,
             replicas: self.pods.len() as i64,
             ready_replicas: ready,
-            available_replicas: count(&|pod| self.is_available(pod)),
+            available_replicas: available,
             current_replicas: match is_over {
                 true => updated,
                 false => count(&|pod| !pod.meta.is_deleting() && revision(pod) == rollout.current),

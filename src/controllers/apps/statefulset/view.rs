@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::controllers::object::{Object, Selects};
+use crate::controllers::object::{Object, Selects, or};
 use crate::controllers::workload::selector::Selector;
 
 pub(super) const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
@@ -16,8 +16,10 @@ pub(in crate::controllers) type StatefulSet = Object<Spec, Status>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers) struct Spec {
+    #[serde(default = "or::<1>")]
     pub(in crate::controllers) replicas: i64,
     pub(super) min_ready_seconds: i64,
+    #[serde(default = "or::<10>")]
     pub(super) revision_history_limit: i64,
     pub(super) service_name: String,
     pub(super) pod_management_policy: Management,
@@ -32,9 +34,11 @@ pub(in crate::controllers) struct Spec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) enum Management {
-    #[default]
-    OrderedReady,
     Parallel,
+    /// Also any policy that we do not know, since it is the more careful.
+    #[default]
+    #[serde(other)]
+    OrderedReady,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -48,6 +52,8 @@ pub(super) struct Strategy {
 pub(super) enum StrategyType {
     #[default]
     RollingUpdate,
+    /// Also any strategy that we do not know, since it deletes nothing.
+    #[serde(other)]
     OnDelete,
 }
 
@@ -66,9 +72,11 @@ pub(super) struct Retention {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) enum Fate {
-    #[default]
-    Retain,
     Delete,
+    /// Also any policy that we do not know.
+    #[default]
+    #[serde(other)]
+    Retain,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -113,7 +121,9 @@ impl Selects for Spec {
 
 impl StatefulSet {
     pub(super) fn ordinals(&self) -> Range<i64> {
-        self.spec.ordinals.start..self.spec.ordinals.start + self.spec.replicas
+        // A pod with a larger ordinal would not be recognised as ours.
+        let end = (self.spec.ordinals.start + self.spec.replicas).min(i64::from(i32::MAX) + 1);
+        self.spec.ordinals.start..end
     }
 
     pub(super) fn pod_name(&self, ordinal: i64) -> String {

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::retention::{self, Keeper, Verdict};
 use super::view::{ClaimTemplate, Fate, INDEX_LABEL, NAME_LABEL, StatefulSet};
@@ -20,6 +21,8 @@ pub(super) struct Writes<'a> {
     pub(super) sets: &'a Resource,
     pub(super) claims: &'a Cache<Claim>,
     pub(super) set: &'a StatefulSet,
+    /// Set once the server has shown the set to be as we saw it. One read serves all pods and claims.
+    pub(super) confirmed: OnceCell<()>,
 }
 
 impl Writes<'_> {
@@ -60,7 +63,12 @@ impl Writes<'_> {
         Template(pod)
     }
 
+    async fn confirm(&self) -> Result<(), Error> {
+        self.confirmed.get_or_try_init(|| self.set.confirm_spec(&self.context.api, self.sets)).await.copied()
+    }
+
     pub(super) async fn delete(&self, pod: &Meta) -> Result<(), Error> {
+        self.confirm().await?;
         let deleted =
             self.context.api.delete(pod.key.path(&Resource::of::<v1::Pod>()), &pod.uid, None, None).await;
         self.announce(Verb::Delete, &pod.key.name, deleted.map(drop))
@@ -159,6 +167,10 @@ impl Writes<'_> {
                 Keeper::Nobody
             }
         };
+        // With an owner, the claim is collected when that goes.
+        if keeper != Keeper::Nobody {
+            self.confirm().await?;
+        }
         let reference = match keeper {
             Keeper::Nobody => None,
             Keeper::Set => Some(controller_reference(self.sets, &set.meta)),

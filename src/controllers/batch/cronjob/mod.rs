@@ -1,5 +1,6 @@
 //! Starts a Job at each slot of a CronJob's schedule, and keeps a few of the finished ones.
 
+mod edits;
 mod plan;
 mod schedule;
 mod view;

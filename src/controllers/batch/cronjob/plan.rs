@@ -89,6 +89,7 @@ impl Plan {
         let deadline = cron.spec.starting_deadline_seconds.map(SignedDuration::from_secs);
         let since =
             deadline.and_then(|it| now.checked_sub(it).ok()).map_or(last, |earliest| earliest.max(last));
+        let since = cron.edits.changed(schedule, last).map_or(since, |changed| changed.max(since));
         // Counted from the last slot and not from the deadline, which moves: `@every` would never come.
         let latest = schedule.latest(last, now);
         self.wake = schedule.after(latest.unwrap_or(last)).next().filter(|next| *next > now);

@@ -69,6 +69,12 @@ impl Schedule {
         std::iter::successors(self.next(time), |slot| self.next(*slot))
     }
 
+    /// Whether `time` can be a slot. Any can under `@every`, which counts from the last.
+    pub(super) fn may_have(&self, time: Timestamp) -> bool {
+        let before = time.checked_sub(SignedDuration::from_secs(1)).ok();
+        matches!(self.rule, Rule::Every(_)) || before.and_then(|before| self.next(before)) == Some(time)
+    }
+
     fn next(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rule {
             Rule::Every(period) => Timestamp::from_second(time.as_second()).ok()?.checked_add(*period).ok(),

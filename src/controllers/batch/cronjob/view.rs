@@ -6,11 +6,33 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::cache::Meta;
+use super::edits::Edits;
+use crate::cache::{Meta, View};
 use crate::controllers::batch::job::Job;
 use crate::controllers::object::{Indexed, Object};
 
-pub(super) type CronJob = Object<Spec, Status>;
+pub(super) struct CronJob {
+    object: Object<Spec, Status>,
+    pub(super) edits: Edits,
+}
+
+impl std::ops::Deref for CronJob {
+    type Target = Object<Spec, Status>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.object
+    }
+}
+
+impl View for CronJob {
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        Ok(Self { object: Object::decode(json)?, edits: Edits::decode(json)? })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+}
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,8 +52,10 @@ impl Indexed for Spec {}
 pub(super) enum Concurrency {
     #[default]
     Allow,
-    Forbid,
     Replace,
+    /// Also any policy that we do not know, since it neither stops a Job nor runs two.
+    #[serde(other)]
+    Forbid,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -9,6 +9,7 @@ use super::schedule::Invalid;
 use super::view::{CronJob, Status};
 use crate::cache::{Meta, Metadata, View};
 use crate::client::{Error, Propagation, Resource};
+use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::ownership::controller_reference;
 use crate::reconcile::{Context, Subject};
 
@@ -27,10 +28,15 @@ impl Writes<'_> {
         self.cron.write_status(&self.context.api, self.crons, &status).await?;
         plan.notices.iter().for_each(|notice| self.announce(notice));
         // Only now: until the status has its slot, a Job is the one proof that the slot has run.
-        for job in &plan.prune {
-            self.delete(&job.meta).await?;
+        self.prune(plan).await.and(started)
+    }
+
+    async fn prune(&self, plan: &Plan) -> Result<(), Error> {
+        if plan.prune.is_empty() {
+            return Ok(());
         }
-        started
+        self.cron.confirm_spec(&self.context.api, self.crons).await?;
+        all(plan.prune.iter().map(|job| self.delete(&job.meta)).collect()).await.outcome
     }
 
     async fn start(&self, plan: &Plan, status: &mut Status) -> Result<(), Error> {

@@ -12,6 +12,7 @@ use super::plan::Plan;
 use super::tally;
 use super::view::{Job, Replacement, Status, is_tracked};
 use crate::cache::Change;
+use crate::controllers::label::BoundedLabel;
 use crate::controllers::workload::bulk::Tally;
 use crate::controllers::workload::pod::Pod;
 
@@ -25,6 +26,8 @@ pub(super) struct Metrics {
     by_policy: IntCounterVec,
     finalizers: IntCounterVec,
     indexes: IntCounterVec,
+    managers: BoundedLabel,
+    reasons: BoundedLabel,
 }
 
 impl Metrics {
@@ -74,6 +77,8 @@ impl Metrics {
                 &["event"],
             )?,
             indexes: counter("job_finished_indexes", "Indexes that ended.", &["status", "backoffLimit"])?,
+            managers: BoundedLabel::default(),
+            reasons: BoundedLabel::default(),
         })
     }
 
@@ -115,7 +120,11 @@ impl Metrics {
         if let Some(ending) = new.ending() {
             add(
                 &self.jobs_finished,
-                &[&mode, if new.is_complete() { "succeeded" } else { "failed" }, &ending.reason],
+                &[
+                    &mode,
+                    if new.is_complete() { "succeeded" } else { "failed" },
+                    self.reasons.admit(&ending.reason),
+                ],
                 1,
             );
         }
@@ -128,7 +137,7 @@ impl Metrics {
     }
 
     pub(super) fn left_to(&self, manager: &str) {
-        add(&self.external, &[manager], 1);
+        add(&self.external, &[self.managers.admit(manager)], 1);
     }
 
     pub(super) fn pod_changed(&self, change: &Change<'_, Pod>) {

@@ -148,6 +148,12 @@ impl Controller {
             self.streaks.lock().remove(key);
             return Ok(Action::await_change());
         };
+        if job.spec.completion_mode == view::Mode::Unknown {
+            let subject = Subject::new(&self.jobs.source().resource, &job.meta);
+            let message = "Regent does not know this completionMode, and leaves the Job alone; use NonIndexed or Indexed";
+            context.events.warn(&subject, "UnknownCompletionMode", message.into());
+            return Ok(Action::await_change());
+        }
         let started = Instant::now();
         let claims = Claims { finalizer: Some(view::TRACKING), ..Claims::of(&*job, &self.pods, |_| true) };
         self.unconfirmed.prune(key, Some(&job.meta), &claims.kept);
@@ -155,6 +161,9 @@ impl Controller {
             return Ok(Action::await_change());
         }
         let mut plan = plan::plan(&job, &claims.kept, &self.streak(&job, &claims.kept), Timestamp::now());
+        if !plan.dismiss.is_empty() {
+            job.confirm_spec(&context.api, &self.jobs.source().resource).await?;
+        }
         let Self { unconfirmed, metrics, .. } = self;
         let writes = Writes { context, jobs: &self.jobs.source().resource, job: &job, unconfirmed, metrics };
         let outcome = writes.carry_out(&mut plan).await;

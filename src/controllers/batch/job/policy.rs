@@ -26,6 +26,9 @@ pub(super) enum Response {
     FailIndex,
     Ignore,
     Count,
+    /// The API asks that its rule be skipped.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Deserialize)]
@@ -40,35 +43,40 @@ struct ExitCodes {
 enum Operator {
     In,
     NotIn,
+    /// The API asks that it match nothing.
+    #[serde(other)]
+    Unknown,
 }
 
 impl FailurePolicy {
     /// The first rule that a failed pod matches: what it asks for, and why in stock's words.
     pub(super) fn judge(&self, pod: &Pod) -> Option<(Response, String)> {
-        self.rules.iter().enumerate().find_map(|(place, rule)| {
-            let (key, action) = (&pod.meta.key, rule.action);
-            let by_exit = rule.on_exit_codes.as_ref().and_then(|codes| {
-                let Exit { container, code } = pod.rare().exits.iter().find(|exit| codes.matches(exit))?;
-                Some(format!("Container {container} for pod {key} failed with exit code {code}"))
-            });
-            let by_condition = || {
-                let mut patterns = rule.on_pod_conditions.iter().flatten();
-                let found = patterns.find(|it| {
-                    pod.conditions.iter().any(|has| (&has.kind, has.status) == (&it.kind, it.status))
-                })?;
-                Some(format!("Pod {key} has condition {}", found.kind))
-            };
-            Some((
-                action,
-                format!("{} matching {action:?} rule at index {place}", by_exit.or_else(by_condition)?),
-            ))
-        })
+        self.rules.iter().enumerate().filter(|(_, rule)| rule.action != Response::Unknown).find_map(
+            |(place, rule)| {
+                let (key, action) = (&pod.meta.key, rule.action);
+                let by_exit = rule.on_exit_codes.as_ref().and_then(|codes| {
+                    let Exit { container, code } =
+                        pod.rare().exits.iter().find(|exit| codes.matches(exit))?;
+                    Some(format!("Container {container} for pod {key} failed with exit code {code}"))
+                });
+                let by_condition = || {
+                    let mut patterns = rule.on_pod_conditions.iter().flatten();
+                    let found = patterns.find(|it| pod.conditions.contains(it))?;
+                    Some(format!("Pod {key} has condition {}", found.kind))
+                };
+                Some((
+                    action,
+                    format!("{} matching {action:?} rule at index {place}", by_exit.or_else(by_condition)?),
+                ))
+            },
+        )
     }
 }
 
 impl ExitCodes {
     fn matches(&self, exit: &Exit) -> bool {
         self.container_name.as_ref().is_none_or(|name| *name == exit.container)
+            && self.operator != Operator::Unknown
             && self.values.contains(&exit.code) == (self.operator == Operator::In)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::policy::{FailurePolicy, SuccessPolicy};
 use crate::cache::Text;
 use crate::controllers::condition::{Condition, Conditions, Truth};
-use crate::controllers::object::{Object, Selects};
+use crate::controllers::object::{Object, Selects, or};
 use crate::controllers::workload::pod::{Phase, Pod};
 use crate::controllers::workload::selector::Selector;
 
@@ -29,10 +29,13 @@ pub(in crate::controllers) struct Annotations {
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers) struct Spec {
     pub(in crate::controllers) ttl_seconds_after_finished: Option<i64>,
+    #[serde(default = "or::<1>")]
     pub(super) parallelism: i64,
     pub(super) completions: Option<u32>,
     pub(super) completion_mode: Mode,
     pub(super) active_deadline_seconds: Option<i64>,
+    /// Without one, no number of failures fails the Job.
+    #[serde(default = "or::<{ i32::MAX as i64 }>")]
     pub(super) backoff_limit: i64,
     pub(super) backoff_limit_per_index: Option<u32>,
     pub(super) max_failed_indexes: Option<i64>,
@@ -50,11 +53,16 @@ pub(super) enum Mode {
     #[default]
     NonIndexed,
     Indexed,
+    /// The Job is left alone.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub(super) enum Replacement {
     TerminatingOrFailed,
+    /// Also any policy that we do not know, since it never runs a pod beside its replacement.
+    #[serde(other)]
     Failed,
 }
 

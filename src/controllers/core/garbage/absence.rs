@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -10,10 +11,14 @@ use super::graph::Node;
 use super::plan::OwnerState;
 use crate::cache::{Key, METADATA, Metadata, Text, View};
 use crate::client::{Api, Error};
+use crate::lifecycle::Moment;
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 /// The latest are kept even without a dependent, since a cache that lags may yet show one.
 const ALWAYS_KEPT: usize = 128;
+
+/// How long the server's word holds. Not for ever, since a restore of etcd brings an owner back with its UID.
+const VALIDITY: Duration = Duration::from_secs(2);
 
 /// A group, a kind, a key and a UID. The UID alone would let a reference with a wrong name condemn the
 /// dependents of a living owner.
@@ -23,9 +28,19 @@ pub(super) fn identity(node: &Node) -> Identity {
     (node.resource.group.clone(), node.resource.kind.clone(), node.key.clone(), node.uid.clone())
 }
 
-/// Whether each owner that was asked about is known to be gone, which is for ever. Workers that ask about
-/// one owner take turns, so that a thousand dependents cost one request.
-pub(super) struct Absences(Mutex<LruCache<Identity, Arc<tokio::sync::Mutex<bool>>>>);
+/// What is known of each owner that was asked about. Workers that ask about one owner take turns, so that a
+/// thousand dependents share a request.
+pub(super) struct Absences(Mutex<LruCache<Identity, Arc<tokio::sync::Mutex<Knowledge>>>>);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Knowledge {
+    #[default]
+    NotGone,
+    /// A watch showed its deletion.
+    SeenToGo,
+    /// A read that began then found it absent.
+    Absent(Moment),
+}
 
 impl Absences {
     pub(super) fn new() -> Self {
@@ -34,7 +49,7 @@ impl Absences {
 
     /// For a deletion that the server has reported.
     pub(super) fn record(&self, owner: &Node) {
-        self.0.lock().put(identity(owner), Arc::new(true.into()));
+        self.0.lock().put(identity(owner), Arc::new(Knowledge::SeenToGo.into()));
     }
 
     /// Forgets the least recently used owners, up to the first whose UID a dependent still names.
@@ -50,21 +65,27 @@ impl Absences {
     }
 
     pub(super) fn contains(&self, owner: &Identity) -> bool {
-        self.0.lock().get(owner).is_some_and(|is_gone| is_gone.try_lock().is_ok_and(|is_gone| *is_gone))
+        self.0
+            .lock()
+            .get(owner)
+            .is_some_and(|known| known.try_lock().is_ok_and(|known| *known != Knowledge::NotGone))
     }
 
     pub(super) async fn look_up(&self, api: &Api, owner: &Node) -> Result<OwnerState, Error> {
         let entry = self.0.lock().get_or_insert(identity(owner), Arc::default).clone();
-        let mut is_gone = entry.lock().await;
-        if *is_gone {
+        let mut known = entry.lock().await;
+        let asked = Moment::now();
+        if matches!(*known, Knowledge::Absent(read) if asked.since(read) < VALIDITY) {
             return Ok(OwnerState::Gone);
         }
         let live = match api.get_as(owner.path(), METADATA).await {
             Ok(json) => Some(Metadata::decode(&json)?.0).filter(|live| live.uid == owner.uid),
             Err(error) if error.is_missing_object() => None,
+            // Its CRD has gone too.
+            Err(error) if error.is_not_found() && *known != Knowledge::NotGone => None,
             Err(error) => return Err(error),
         };
-        *is_gone = live.is_none();
+        *known = if live.is_none() { Knowledge::Absent(asked) } else { Knowledge::NotGone };
         Ok(live.as_ref().map_or(OwnerState::Gone, OwnerState::of))
     }
 }

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::cache::{AnyCache, Cache, Key, Metadata, Text, View};
 use crate::client::{Api, Error, Path};
 use crate::controllers::condition::Conditions;
+use crate::controllers::confirm;
 use crate::controllers::discovery::Discovery;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::lifecycle::Moment;
@@ -48,14 +49,23 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
 struct Controller {
     namespaces: Arc<Cache<Metadata>>,
     discovery: Arc<Discovery>,
-    /// By our own clock, since the server's may differ. A new leader merely waits once more.
-    first_seen: Mutex<HashMap<Key, (Text, Moment)>>,
+    /// By our own clock, since the server's may differ. With how long the deletion had lasted by then.
+    first_seen: Mutex<HashMap<Key, (Text, Moment, Duration)>>,
 }
 
 impl Reconciler for Controller {
     type Key = Key;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        // Of the deletions from before our term, only the stored time is known. It has lost its fraction of a second.
+        for namespace in self.namespaces.list() {
+            let Metadata(meta) = &*namespace;
+            if let Some(deleted) = meta.deleted {
+                let age = Duration::try_from(Timestamp::now().duration_since(deleted)).unwrap_or_default();
+                let seen = (meta.uid.clone(), Moment::now(), age.saturating_sub(Duration::from_secs(1)));
+                self.first_seen.lock().insert(meta.key.clone(), seen);
+            }
+        }
         let queue = queue.clone();
         self.namespaces.subscribe(move |change| {
             change
@@ -92,9 +102,11 @@ impl Reconciler for Controller {
         let mut namespace: Value = serde_json::from_slice(&live)?;
         let finalizers =
             Option::<Vec<String>>::deserialize(&namespace["spec"]["finalizers"])?.unwrap_or_default();
-        if Metadata::decode(&live)?.0.uid != cached.0.uid || finalizers.is_empty() {
+        let Metadata(live) = Metadata::decode(&live)?;
+        if live.uid != cached.0.uid || finalizers.is_empty() {
             return Ok(Action::await_change());
         }
+        confirm::require(live.is_deleting(), &self.namespaces.source().resource, key)?;
 
         let report = sweep::sweep(&context.api, &catalog, &key.name).await?;
         let stored =
@@ -121,11 +133,11 @@ impl Controller {
     fn age_of_deletion(&self, key: &Key, uid: &Text) -> Duration {
         let now = Moment::now();
         let mut first_seen = self.first_seen.lock();
-        let entry = first_seen.entry(key.clone()).or_insert_with(|| (uid.clone(), now));
+        let entry = first_seen.entry(key.clone()).or_insert_with(|| (uid.clone(), now, Duration::ZERO));
         if entry.0 != *uid {
-            *entry = (uid.clone(), now);
+            *entry = (uid.clone(), now, Duration::ZERO);
         }
-        now.since(entry.1)
+        now.since(entry.1) + entry.2
     }
 }
 

@@ -1,10 +1,11 @@
 //! One pass that deletes what a Namespace holds. It reads the server, never a cache.
 
 use super::report::Report;
-use crate::cache::METADATA_LIST;
+use crate::cache::{METADATA_LIST, Meta};
 use crate::client::{Api, Error, Propagation};
 use crate::controllers::core::live::{Pages, is_unsupported};
 use crate::controllers::discovery::{Catalog, Kind, Verb};
+use crate::controllers::workload::bulk::all;
 
 pub(super) async fn sweep(api: &Api, catalog: &Catalog, namespace: &str) -> Result<Report, Error> {
     let mut report = Report::default();
@@ -46,15 +47,11 @@ async fn clear(api: &Api, kind: &Kind, namespace: &str, report: &mut Report) -> 
                 Err(error) => return Err(error),
             }
         }
-        for object in page {
-            api.delete(
-                collection.clone().join(&object.key.name),
-                &object.uid,
-                None,
-                Some(Propagation::Background),
-            )
-            .await?;
-        }
+        let delete = async |object: &Meta| {
+            let path = collection.clone().join(&object.key.name);
+            api.delete(path, &object.uid, None, Some(Propagation::Background)).await.map(drop)
+        };
+        all(page.iter().map(delete).collect()).await.outcome?;
     }
     let mut pages = Pages::new(api, collection);
     while !was_empty && let Some(page) = pages.next().await? {

@@ -15,8 +15,9 @@ use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::cache::{AnyCache, Cache, Text};
+use crate::cache::{AnyCache, Cache, Key, Metadata, Text};
 use crate::client::{Api, Error};
+use crate::controllers::confirm;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::node::{self, Node};
@@ -42,6 +43,8 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
     let controller = Controller {
         pods: setup.cache::<v1::Pod, _>(),
         nodes: setup.cache::<v1::Node, _>(),
+        namespaces: setup.cache::<v1::Namespace, _>(),
+        counted: Mutex::default(),
         threshold: setup.settings.terminated_pod_threshold,
         quarantine: Mutex::default(),
         is_needed: Notify::new(),
@@ -62,6 +65,10 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
 struct Controller {
     pods: Arc<Cache<Pod>>,
     nodes: Arc<Cache<Node>>,
+    /// Only for the metrics, so nothing waits for it.
+    namespaces: Arc<Cache<Metadata>>,
+    /// The Namespaces that have series.
+    counted: Mutex<HashSet<Text>>,
     threshold: Option<usize>,
     quarantine: Mutex<Quarantine>,
     is_needed: Notify,
@@ -76,6 +83,12 @@ impl Reconciler for Controller {
         let this = self.clone();
         self.pods.subscribe(move |change| {
             if change.new.is_some_and(|pod| plan::stuck(pod, |name| this.node(name)).is_some()) {
+                this.is_needed.notify_one();
+            }
+        });
+        let this = self.clone();
+        self.namespaces.subscribe(move |change| {
+            if change.new.is_none() && !this.counted.lock().is_empty() {
                 this.is_needed.notify_one();
             }
         });
@@ -104,6 +117,7 @@ impl Reconciler for Controller {
     }
 
     async fn reconcile(&self, _: &Self::Key, context: &Context) -> Result<Action, Failure> {
+        self.drop_series_of_deleted_namespaces();
         let (api, pods) = (&context.api, self.pods.list());
         let hosts: HashSet<_> = pods.iter().map(|pod| &pod.node.0).filter(|name| !name.is_empty()).collect();
         let missing = hosts.into_iter().filter(|name| self.node(name).is_none());
@@ -116,7 +130,14 @@ impl Reconciler for Controller {
                 Err(error) => asked = Err(error),
             }
         }
-        let doomed = plan::plan(&pods, |name| self.node(name), &gone, self.threshold);
+        let mut doomed = plan::plan(&pods, |name| self.node(name), &gone, self.threshold);
+        let written_off = doomed.iter().filter(|(_, reason)| *reason == Reason::OutOfService);
+        for name in HashSet::<Text>::from_iter(written_off.map(|(pod, _)| pod.node.0.clone())) {
+            if let Err(error) = self.confirm_out_of_service(api, &name).await {
+                doomed.retain(|(pod, reason)| *reason != Reason::OutOfService || pod.node.0 != name);
+                asked = Err(error);
+            }
+        }
         all(doomed.iter().map(|(pod, reason)| self.remove(api, pod, *reason)).collect()).await.outcome?;
         asked?;
         Ok(Action::requeue(next.map_or(PERIOD, |next| next.min(PERIOD))))
@@ -126,6 +147,23 @@ impl Reconciler for Controller {
 impl Controller {
     fn node(&self, name: &Text) -> Option<Arc<Node>> {
         node::named(&self.nodes, name)
+    }
+
+    /// Were it running after all, a StatefulSet would start a second pod with the identity of each that we force.
+    async fn confirm_out_of_service(&self, api: &Api, name: &Text) -> Result<(), Error> {
+        let (nodes, key) = (&self.nodes.source().resource, Key::new("", name.clone()));
+        let live = confirm::live::<Node>(api, nodes, &key).await?;
+        confirm::require(live.is_some_and(|live| plan::is_out_of_service(&live)), nodes, &key)
+    }
+
+    fn drop_series_of_deleted_namespaces(&self) {
+        let mut gone = self.counted.lock().clone();
+        gone.retain(|name| self.namespaces.get_meta(&Key::new("", name.clone())).is_none());
+        self.counted.lock().retain(|name| !gone.contains(name));
+        for labels in gone.iter().flat_map(|name| Reason::ALL.map(|reason| [&**name, reason.label()])) {
+            // Most of them were never made.
+            let _ = [&self.attempts, &self.errors].map(|counter| counter.remove_label_values(&labels));
+        }
     }
 
     async fn remove(&self, api: &Api, pod: &Pod, reason: Reason) -> Result<(), Error> {
@@ -146,6 +184,7 @@ impl Controller {
             api.delete_at_once(path, &pod.meta.uid).await.map(drop)
         };
         let (outcome, labels) = (removed.await, [&*pod.meta.key.namespace, reason.label()]);
+        self.counted.lock().insert(pod.meta.key.namespace.clone());
         self.attempts.with_label_values(&labels).inc();
         if outcome.is_err() {
             self.errors.with_label_values(&labels).inc();

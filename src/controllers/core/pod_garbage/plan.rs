@@ -21,6 +21,8 @@ pub(super) enum Reason {
 }
 
 impl Reason {
+    pub(super) const ALL: [Self; 4] = [Self::Surplus, Self::OutOfService, Self::Orphaned, Self::Unscheduled];
+
     pub(super) fn label(self) -> &'static str {
         match self {
             Self::Surplus => "terminated",

@@ -109,7 +109,8 @@ impl Reconciler for Controller {
                 if !left.annotations.contains_key(LOCK)
                     && api.get(key.path(&self.services.source().resource)).await?.is_none() =>
             {
-                api.delete(key.path(resource), &left.meta.uid, None, None).await?;
+                api.delete(key.path(resource), &left.meta.uid, Some(&left.meta.version.to_string()), None)
+                    .await?;
             }
             _ => {}
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::Text;
 use crate::controllers::network::backend;
-use crate::controllers::network::view::{Port, Service, Target};
+use crate::controllers::network::view::{Family, Port, Service, Target};
 use crate::controllers::workload::pod::Pod;
 
 /// The addresses that one object may hold.
@@ -37,8 +37,10 @@ pub(in crate::controllers::network) fn subsets(
     current: &BTreeSet<Subset>,
 ) -> (BTreeSet<Subset>, bool) {
     let (spec, mut by_port) = (&service.spec, BTreeMap::<_, [BTreeSet<Address>; 2]>::new());
+    let primary = service.families().first().copied();
     for pod in pods.iter().filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting()) {
-        let Some(ip) = backend::address(pod, spec.ip_families.first().copied().unwrap_or_default()) else {
+        let family = primary.or(pod.addresses[0].map(Family::of));
+        let Some(ip) = family.and_then(|family| backend::address(pod, family)) else {
             continue;
         };
         let (hostname, node_name) = (backend::hostname(service, pod), backend::node_name(pod));

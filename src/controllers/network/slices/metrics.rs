@@ -13,6 +13,7 @@ use super::pack::Plan;
 use super::view::Slice;
 use crate::cache::Cache;
 use crate::controllers::census;
+use crate::controllers::label::BoundedLabel;
 use crate::controllers::network::view::Service;
 
 pub(super) const SELECTED: &str = "endpoint_slice_controller";
@@ -103,6 +104,7 @@ impl Shared {
 pub(super) struct Selected {
     syncs: IntCounterVec,
     changed: HistogramVec,
+    distributions: BoundedLabel,
 }
 
 impl Selected {
@@ -119,6 +121,7 @@ impl Selected {
             },
         )?;
         Ok(Self {
+            distributions: BoundedLabel::default(),
             syncs: register_int_counter_vec_with_registry!(
                 format!("{SELECTED}_syncs"),
                 "Reconciles of one Service's slices.",
@@ -140,7 +143,8 @@ impl Selected {
     pub(super) fn observe(&self, service: &Service, churn: Option<&Churn>) {
         self.syncs.with_label_values(&[if churn.is_some() { "success" } else { "error" }]).inc();
         let topology = if service.wants_proportional_hints() { "Auto" } else { "Disabled" };
-        let changed = self.changed.with_label_values(&[topology, distribution(service)]);
+        let changed =
+            self.changed.with_label_values(&[topology, self.distributions.admit(distribution(service))]);
         churn.inspect(|churn| changed.observe(churn.slices as f64));
     }
 }

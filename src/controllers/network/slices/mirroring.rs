@@ -12,6 +12,7 @@ use super::pack::Wanted;
 use super::view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, State};
 use super::writes::{Contents, Shelf};
 use crate::cache::{AnyCache, Cache, Key};
+use crate::controllers::confirm;
 use crate::controllers::network::endpoints::Endpoints;
 use crate::controllers::network::endpoints::plan::Address;
 use crate::controllers::network::view::{Family, LOCK, Service, TRIGGER_TIME, labels_with};
@@ -74,13 +75,14 @@ impl Reconciler for Controller {
 
     async fn reconcile(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
         let _timer = self.metrics.duration.start_timer();
-        let is_manual = self.services.get(key).is_some_and(|service| service.spec.selector().is_empty());
-        let source = self.endpoints.get(key).filter(|it| {
-            is_manual
-                && it.meta.labels.get("endpointslice.kubernetes.io/skip-mirror") != Some("true")
-                && !it.annotations.contains_key(LOCK)
-        });
-        let resource = &self.endpoints.source().resource;
+        let (service, resource) = (self.services.get(key), &self.endpoints.source().resource);
+        let source = self.endpoints.get(key).filter(|it| is_mirrored(service.as_deref(), it));
+        // Either cache may lag behind that of slices.
+        if source.is_none() && !self.shelf.of(key).is_empty() {
+            let service = confirm::live(api, &self.services.source().resource, key).await?;
+            let live = confirm::live(api, resource, key).await?;
+            confirm::require(!live.is_some_and(|it| is_mirrored(service.as_ref(), &it)), resource, key)?;
+        }
         let contents = source.map(|source| {
             let (endpoints, skipped) = mirror(&source, self.shelf.per_slice);
             self.metrics.skipped.observe(skipped as f64);
@@ -107,13 +109,19 @@ impl Reconciler for Controller {
                 endpoints,
             }
         });
-        let is_mirrored = contents.is_some();
+        let has_source = contents.is_some();
         let churn = self.shelf.store(api, key, contents).await?;
-        if is_mirrored {
+        if has_source {
             self.metrics.updated.observe(churn.updated as f64);
         }
         Ok(Action::await_change())
     }
+}
+
+fn is_mirrored(service: Option<&Service>, endpoints: &Endpoints) -> bool {
+    service.is_some_and(|service| service.spec.selector().is_empty())
+        && endpoints.meta.labels.get("endpointslice.kubernetes.io/skip-mirror") != Some("true")
+        && !endpoints.annotations.contains_key(LOCK)
 }
 
 /// Also returns how many addresses were left out.

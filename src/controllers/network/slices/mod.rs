@@ -105,7 +105,7 @@ impl Tender for Controller {
         let stored = Vec::from_iter(slices.iter().flat_map(|slice| slice.body.endpoints()));
         if service.wants_proportional_hints() {
             let nodes = self.nodes.list();
-            for family in &service.spec.ip_families {
+            for family in &service.slice_families() {
                 let all =
                     endpoints.iter_mut().filter(|(kind, _)| kind.0 == *family).flat_map(|(_, list)| list);
                 match hints::share_out(all.filter(|it| it.is_ready()).collect(), &nodes, &stored) {
@@ -158,7 +158,7 @@ pub(super) fn wanted(
     node: impl Fn(&Text) -> Option<Arc<Node>>,
 ) -> Wanted {
     let (spec, mut wanted) = (&service.spec, Wanted::new());
-    for family in spec.ip_families.iter().copied() {
+    for family in service.slice_families() {
         for pod in pods {
             let (node, is_terminating) = (node(&pod.node.0), pod.meta.is_deleting());
             // A pod whose node has gone is not running, whatever its status still says.

@@ -16,7 +16,7 @@ pub(in crate::controllers::network) type Slice = Flat<Body, Strings>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::controllers::network) struct Body {
-    address_type: Family,
+    pub(super) address_type: Family,
     ports: Option<BTreeSet<Port>>,
     endpoints: Option<Vec<Endpoint>>,
 }

@@ -13,7 +13,8 @@ use super::pack::{self, Wanted, Write};
 use super::view::{MANAGER_LABEL, SERVICE_LABEL, Slice};
 use crate::cache::{AnyCache, Cache, Key, Owner, Term};
 use crate::client::{Api, Error};
-use crate::controllers::network::view::{Strings, TRIGGER_TIME, labels_with};
+use crate::controllers::network::view::{Family, Strings, TRIGGER_TIME, labels_with};
+use crate::controllers::workload::bulk::all;
 use crate::reconcile::Queue;
 
 /// The slices of one manager.
@@ -78,7 +79,9 @@ impl Shelf {
     pub(super) fn of(&self, Key { namespace, name }: &Key) -> Vec<Arc<Slice>> {
         let mut slices = self.slices.find([Term::Referring { namespace, name }]);
         slices.retain(|slice| {
-            slice.meta.labels.get(MANAGER_LABEL) == Some(self.manager) && !slice.meta.is_deleting()
+            slice.meta.labels.get(MANAGER_LABEL) == Some(self.manager)
+                && !slice.meta.is_deleting()
+                && slice.body.address_type != Family::Unknown
         });
         slices.sort_unstable_by_key(|slice| (slice.meta.created, slice.meta.key.clone()));
         slices
@@ -106,7 +109,7 @@ impl Shelf {
                 .is_some_and(|it| slice.meta.owners.iter().any(|owner| owner.uid == it.owner.uid))
         };
         let (owned, mut surplus): (Vec<_>, Vec<_>) = self.of(key).into_iter().partition(is_owned);
-        let mut churn = Churn::default();
+        let (mut churn, mut outcome) = (Churn::default(), Ok(()));
         if let Some(Contents { owner, is_owner_deleting, labels, annotations, trigger, endpoints }) = contents
         {
             let is_dressed = |slice: &Slice| {
@@ -131,21 +134,24 @@ impl Shelf {
                 (object["metadata"]["labels"], object["metadata"]["annotations"]) =
                     (json!(labels), json!(notes));
                 (object["ports"], object["endpoints"]) = (json!(ports), json!(endpoints));
-                match slice {
-                    Some(slice) => api.update(slice.meta.key.path(resource), &object).await?,
-                    None => api.create(resource.collection(&key.namespace), &object).await?,
+                let (written, operation) = match slice {
+                    Some(slice) => (api.update(slice.meta.key.path(resource), &object).await, "update"),
+                    None => (api.create(resource.collection(&key.namespace), &object).await, "create"),
                 };
-                self.metrics
-                    .changes
-                    .with_label_values(&[if slice.is_some() { "update" } else { "create" }])
-                    .inc();
+                // A slice that is refused must not keep dead pods in the others.
+                outcome =
+                    outcome.and(written.map(|_| self.metrics.changes.with_label_values(&[operation]).inc()));
             }
         }
-        for slice in &surplus {
-            api.delete(slice.meta.key.path(resource), &slice.meta.uid, None, None).await?;
+        // The surplus may hold endpoints that are in no other slice yet.
+        outcome?;
+        let delete = async |slice: &Arc<Slice>| {
+            let version = slice.meta.version.to_string();
+            api.delete(slice.meta.key.path(resource), &slice.meta.uid, Some(&version), None).await?;
             self.metrics.changes.with_label_values(&["delete"]).inc();
-        }
-        Ok(churn)
+            Ok(())
+        };
+        all(surplus.iter().map(delete).collect()).await.outcome.map(|()| churn)
     }
 }
 

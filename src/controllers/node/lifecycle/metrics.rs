@@ -10,10 +10,12 @@ use prometheus::{
 use super::monitor::{self, Zone};
 use crate::cache::Cache;
 use crate::controllers::census;
+use crate::controllers::label::BoundedLabel;
 use crate::controllers::workload::node::Node;
 
 pub(super) struct Metrics {
     pub(super) evictions: IntCounterVec,
+    pub(super) zones: BoundedLabel,
     pub(super) reviews: Histogram,
     pub(super) verdicts: Histogram,
 }
@@ -37,6 +39,7 @@ impl Metrics {
             100. * (1. - zone.unready as f64 / zone.size as f64)
         })?;
         Ok(Self {
+            zones: BoundedLabel::default(),
             evictions: register_int_counter_vec_with_registry!(
                 "node_collector_evictions_total",
                 "Nodes tainted for eviction.",

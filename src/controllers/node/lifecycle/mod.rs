@@ -20,6 +20,7 @@ use super::{Tuning, amend};
 use crate::cache::{AnyCache, Cache, Key, Metadata, Source, Term, Text, Version};
 use crate::client::{Api, Client, Error, Resource};
 use crate::controllers::condition::Truth;
+use crate::controllers::confirm;
 use crate::controllers::each::wake;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::all;
@@ -156,7 +157,7 @@ impl Controller {
             amend(&context.api, node, None, json!({"spec": {"taints": taints}})).await?;
             self.metrics
                 .evictions
-                .with_label_values(&[monitor::zone_of(node)])
+                .with_label_values(&[self.metrics.zones.admit(&monitor::zone_of(node))])
                 .inc_by((*eviction == Eviction::Begin).into());
             Ok(())
         };
@@ -229,6 +230,12 @@ impl Controller {
         // A conflict says that the node has changed, and it may have come back.
         if amended.as_ref().is_err_and(Error::is_conflict) {
             return amended;
+        }
+        // Marking takes the pods out of their Services, and a kubelet that has come back may not undo it.
+        if pods.iter().any(|pod| pod.is_ready) {
+            let (nodes, key) = (&self.nodes.source().resource, &node.meta.key);
+            let live = confirm::live::<Node>(api, nodes, key).await?;
+            confirm::require(live.is_none_or(|live| is_unreachable(&live)), nodes, key)?;
         }
         all(pods.iter().filter(|pod| pod.is_ready).map(mark).collect()).await.outcome.and(amended)
     }

@@ -117,7 +117,7 @@ impl Monitor {
         {
             return findings;
         }
-        spared.retain(|node| node.condition("Ready").is_some_and(|ready| ready != Truth::True));
+        spared.retain(|node| matches!(node.condition("Ready"), Some(Truth::False | Truth::Unknown)));
         spared.sort_unstable_by_key(|node| (node.ready_changed, node.meta.key.clone()));
         self.credit
             .retain(|zone, _| zones.contains_key(zone) || spared.iter().any(|node| zone_of(node) == *zone));

@@ -28,7 +28,7 @@ fn name(taint: &Taint) -> Option<&str> {
     taint.key.strip_prefix(PREFIX)
 }
 
-fn is_evicting(taint: &Taint) -> bool {
+pub(in crate::controllers::node) fn is_evicting(taint: &Taint) -> bool {
     taint.effect == Some(TaintEffect::NoExecute)
         && name(taint).is_some_and(|name| UNREADINESS.contains(&name))
 }
@@ -46,7 +46,7 @@ pub(in crate::controllers::node) fn corrected(
     let unreadiness = match node.condition("Ready") {
         Some(Truth::False) => Some(UNREADINESS[0]),
         Some(Truth::Unknown) => Some(UNREADINESS[1]),
-        Some(Truth::True) | None => None,
+        Some(Truth::True | Truth::Other(_)) | None => None,
     };
     let troubles =
         TROUBLES.iter().filter(|(kind, _)| node.condition(kind) == Some(Truth::True)).map(|it| it.1);
@@ -63,8 +63,8 @@ pub(in crate::controllers::node) fn corrected(
     };
     let mut taints = node.taints.to_vec();
     taints.retain(|taint| {
-        let wanted = missing
-            .extract_if(.., |(wanted, effect)| (Some(*wanted), Some(*effect)) == (name(taint), taint.effect));
+        let wanted =
+            missing.extract_if(.., |(wanted, effect)| name(taint) == Some(*wanted) && taint.has(effect));
         wanted.count() > 0 || !is_ours(taint)
     });
     let new = |(name, effect)| Taint {

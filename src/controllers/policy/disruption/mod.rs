@@ -120,6 +120,12 @@ impl Controller {
         let Some(budget) = self.budgets.get(key) else { return Ok(Action::await_change()) };
         let resource = &self.budgets.source().resource;
         let subject = Subject::new(resource, &budget.meta);
+        if !budget.spec.selector().is_understood() {
+            let why =
+                "Regent does not know an operator of the selector; use In, NotIn, Exists or DoesNotExist";
+            budget.write_status(api, resource, &plan::closed(&budget, why, Timestamp::now())).await?;
+            return Err(Terminal::new(why).into());
+        }
         let pods = pod::selected(&self.pods, &key.namespace, budget.spec.selector());
         if pods.is_empty() {
             events.note(&subject, "NoPods", "The selector matches no pod".into());

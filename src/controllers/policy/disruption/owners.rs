@@ -60,17 +60,25 @@ impl Owners {
 
     /// Pods without a controller add nothing.
     pub(super) async fn want(&self, pods: &[Arc<Pod>], api: &Api) -> Result<i64, scale::Error> {
-        let controlled = pods.iter().filter_map(|pod| Some((pod.meta.controller()?, &pod.meta)));
+        // The last of an owner's pods stands for them all, and is a terminating one only if all are.
+        let (leaving, staying): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.meta.is_deleting());
+        let controlled =
+            leaving.into_iter().chain(staying).filter_map(|pod| Some((pod.meta.controller()?, &pod.meta)));
         let one_of_each: BTreeMap<_, _> = controlled.map(|(owner, pod)| (&owner.uid, (owner, pod))).collect();
         let mut sizes = HashMap::new();
         for (owner, pod) in one_of_each.into_values() {
             let (uid, size) = match self.cached(pod) {
                 Some(known) => known,
-                None => (owner.uid.clone(), self.live(owner, &pod.key.namespace, api).await?),
+                None => match self.live(owner, &pod.key.namespace, api).await {
+                    // A ReplicaSet may be pruned while its last pods are terminating. Nobody wants those any more.
+                    Err(scale::Error::Absent(_)) if pod.is_deleting() => continue,
+                    size => (owner.uid.clone(), size?),
+                },
             };
             sizes.insert(uid, size);
         }
-        Ok(sizes.values().sum())
+        // The status has 32 bits for it.
+        Ok(sizes.values().sum::<i64>().min(i32::MAX.into()))
     }
 
     /// A Deployment stands for all of its ReplicaSets, so that a surge does not raise the number.

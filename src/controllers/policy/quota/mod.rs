@@ -136,6 +136,7 @@ impl Controller {
             }),
         };
         Ok(match measure {
+            _ if !spec.is_understood() => return Err(LATER),
             Measure::StoredPods | Measure::Pods | Measure::Compute(..) => self
                 .pods
                 .find([here])

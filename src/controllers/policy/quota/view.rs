@@ -52,6 +52,8 @@ enum Scope {
     PriorityClass,
     CrossNamespacePodAffinity,
     VolumeAttributesClass,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -60,6 +62,8 @@ enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
+    #[serde(other)]
+    Unknown,
 }
 
 impl Expression {
@@ -70,6 +74,7 @@ impl Expression {
             Operator::NotIn => !is_listed,
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
+            Operator::Unknown => false,
         }
     }
 }
@@ -80,6 +85,11 @@ impl Spec {
             |scope: &Scope| Expression { scope_name: *scope, operator: Operator::Exists, values: Vec::new() };
         self.scopes.iter().all(|scope| holds(&plain(scope)))
             && self.scope_selector.match_expressions.iter().all(holds)
+    }
+
+    /// If not, nothing can be counted.
+    pub(super) fn is_understood(&self) -> bool {
+        self.all_scopes(|it| it.scope_name != Scope::Unknown && it.operator != Operator::Unknown)
     }
 
     /// Kinds other than pods and claims are in no scope.
@@ -96,7 +106,7 @@ impl Spec {
             Scope::NotBestEffort => !shape.is_best_effort(),
             Scope::PriorityClass => it.admits(shape.priority_class_name.as_deref()),
             Scope::CrossNamespacePodAffinity => pod.rare().looks_across_namespaces,
-            Scope::VolumeAttributesClass => false,
+            Scope::VolumeAttributesClass | Scope::Unknown => false,
         })
     }
 

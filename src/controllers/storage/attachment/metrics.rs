@@ -12,6 +12,7 @@ use super::view::Attachment;
 use super::{Controller, Task, needs_volumes};
 use crate::cache::{Cache, Text};
 use crate::controllers::census;
+use crate::controllers::label::BoundedLabel;
 use crate::controllers::storage::metrics::{SECONDS, plugin_name, time};
 use crate::controllers::storage::volume::Csi;
 
@@ -41,10 +42,10 @@ impl Metrics {
 
     pub(super) fn follow(&self, attachments: &Cache<Attachment>) {
         let observer = |operation: &'static str| {
-            let durations = self.durations.clone();
+            let (durations, drivers) = (self.durations.clone(), BoundedLabel::default());
             move |driver: &str, seconds| {
                 durations
-                    .with_label_values(&["false", operation, "success", &plugin_name(driver)])
+                    .with_label_values(&["false", operation, "success", &plugin_name(drivers.admit(driver))])
                     .observe(seconds)
             }
         };

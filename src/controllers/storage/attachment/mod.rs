@@ -21,7 +21,7 @@ use view::{Attachment, Driver};
 
 use super::IN_TREE;
 use super::volume::{self, Csi, Volume};
-use crate::cache::{Cache, Key, Term, Text};
+use crate::cache::{AnyCache, Cache, Change, Key, Term, Text};
 use crate::controllers::each::wake;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::claim::{Claim, Phase};
@@ -43,6 +43,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         drivers: setup.cache::<CSIDriver, _>(),
         has_timeout: setup.settings.storage.forces_detach_on_timeout,
         memories: Mutex::default(),
+        departed: Mutex::default(),
         metrics: metrics::Metrics::new(setup.manager.registry())?,
     });
     metrics::count(setup.manager.registry(), &controller)?;
@@ -90,6 +91,8 @@ struct Controller {
     drivers: Arc<Cache<Driver>>,
     has_timeout: bool,
     memories: Mutex<HashMap<Csi, Memory>>,
+    /// The last state of each deleted node that still has attachments.
+    departed: Mutex<HashMap<Text, Departed>>,
     metrics: metrics::Metrics,
 }
 
@@ -99,6 +102,11 @@ struct Memory {
     unwanted_since: HashMap<Text, Moment>,
     /// With the name of the volume that the attachment was for.
     doubtful: HashMap<Text, Text>,
+}
+
+struct Departed {
+    volumes_in_use: Vec<Text>,
+    is_out_of_service: bool,
 }
 
 /// One disk on one node.
@@ -114,11 +122,15 @@ fn needs_volumes(pod: &Pod) -> bool {
     !pod.node.is_empty() && !pod.has_ended() && !pod.rare().has_stopped
 }
 
+fn is_bound(claim: &Claim, volume: &Volume) -> bool {
+    matches!(claim.status.phase, Phase::Bound | Phase::Other(_))
+        && claim.spec.volume_name == volume.meta.key.name
+        && volume.is_for(claim)
+}
+
 impl Controller {
     fn volume_of(&self, claim: &Claim) -> Option<Arc<Volume>> {
-        self.volumes
-            .get(&volume::key(&claim.spec.volume_name))
-            .filter(|it| claim.status.phase == Phase::Bound && it.is_for(claim))
+        self.volumes.get(&volume::key(&claim.spec.volume_name)).filter(|it| is_bound(claim, it))
     }
 
     fn tasks_of(&self, pod: &Pod) -> Vec<Task> {
@@ -194,6 +206,20 @@ impl Controller {
         places
     }
 
+    fn note_departure(&self, change: &Change<'_, Node>) {
+        let (Some(node), None) = (change.old.or(change.new), change.old.and(change.new)) else { return };
+        let (name, mut departed) = (&node.meta.key.name, self.departed.lock());
+        departed.remove(name);
+        if change.new.is_none() {
+            let last = Departed {
+                volumes_in_use: node.volumes_in_use.clone(),
+                is_out_of_service: node.is_out_of_service(),
+            };
+            departed.insert(name.clone(), last);
+            departed.retain(|name, _| !self.attachments.find_meta(Term::OnNode(name)).is_empty());
+        }
+    }
+
     async fn tend(&self, disk: &Csi, memory: &mut Memory, context: &Context) -> Result<Action, Failure> {
         let (volumes, name, now) =
             (self.volumes.find([disk.term()]), Text::from(disk.to_string()), Moment::now());
@@ -213,7 +239,17 @@ impl Controller {
             places.get(node).is_some_and(|it| it.pods.is_empty() && it.attachment.is_some())
         });
         let mut site = |(node_name, Place { node, attachment, pods }): (&Text, &Place)| {
-            let is_unready = node.as_ref().is_some_and(|node| !node.is_ready());
+            let is_unready = node.as_ref().is_none_or(|node| !node.is_ready());
+            let (is_in_use, is_out_of_service) = match node {
+                Some(node) => (
+                    node.volumes_in_use.contains(&name) || !node.delegates_attachment,
+                    node.is_out_of_service(),
+                ),
+                // Deleting a Node does not stop its machine. Unless we saw otherwise, the disk may be mounted there.
+                None => self.departed.lock().get(node_name).map_or((true, false), |last| {
+                    (last.volumes_in_use.contains(&name), last.is_out_of_service)
+                }),
+            };
             let since = (pods.is_empty() && attachment.is_some())
                 .then(|| *memory.unwanted_since.entry(node_name.clone()).or_insert(now));
             Site {
@@ -229,10 +265,8 @@ impl Controller {
                 is_wanted: !pods.is_empty()
                     && node.as_ref().map_or(attachment.is_some(), |node| node.delegates_attachment),
                 is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| it.name == name),
-                is_in_use: node
-                    .iter()
-                    .any(|node| node.volumes_in_use.contains(&name) || !node.delegates_attachment),
-                is_out_of_service: node.iter().any(|node| node.is_out_of_service()),
+                is_in_use,
+                is_out_of_service,
                 waited: since.filter(|_| self.has_timeout && is_unready).map(|since| now.since(since)),
             }
         };
@@ -241,7 +275,7 @@ impl Controller {
             volumes.iter().all(|it| it.spec.access_modes.iter().any(|mode| mode.ends_with("Many")));
         let mut outcome = Ok(());
         for ((site, place), step) in sites.iter().zip(places.values()).zip(plan::plan(&sites, is_shareable)) {
-            outcome = outcome.and(self.take(step, disk, (site, place), memory, context).await);
+            outcome = outcome.and(self.take(step, (disk, &volumes), (site, place), memory, context).await);
         }
         outcome?;
         let left = sites.iter().filter_map(|site| UNMOUNT_TIMEOUT.checked_sub(site.waited?));
@@ -265,6 +299,7 @@ impl Reconciler for Controller {
         wake(&self.drivers, queue, move |_| this.backlog());
         let (this, queue) = (self.clone(), queue.clone());
         self.nodes.subscribe(move |change| {
+            this.note_departure(&change);
             let state = |it: &Node| {
                 (
                     it.volumes_in_use.clone(),

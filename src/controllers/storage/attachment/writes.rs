@@ -1,21 +1,63 @@
 //! Carries out one step for one disk on one node.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::plan::{Link, Site, Step};
-use super::{Controller, Memory, Place};
-use crate::cache::AnyCache;
-use crate::client::Error;
+use super::{Controller, Memory, Place, is_bound, needs_volumes};
+use crate::cache::{AnyCache, Key, Text, View};
+use crate::client::{Api, Error, field_equals};
+use crate::controllers::confirm;
 use crate::controllers::node::amend;
-use crate::controllers::storage::volume::Csi;
-use crate::controllers::workload::node::AttachedVolume;
+use crate::controllers::storage::volume::{Csi, Volume};
+use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::node::{AttachedVolume, Node};
+use crate::controllers::workload::pod::Pod;
 use crate::reconcile::{Context, Subject};
 
 impl Controller {
+    /// Fails unless the server's node says what ours did about the disk. One that our cache lacks may be there.
+    async fn confirm_node(
+        &self,
+        disk: &Csi,
+        site: &Site,
+        cached: Option<&Node>,
+        api: &Api,
+    ) -> Result<(), Error> {
+        let (nodes, key, name) =
+            (&self.nodes.source().resource, Key::new("", site.node.clone()), Text::from(disk.to_string()));
+        let state = |node: &Node| {
+            let is_listed = node.volumes_attached.iter().any(|it| it.name == name);
+            [is_listed, node.volumes_in_use.contains(&name), node.is_ready(), node.is_out_of_service()]
+        };
+        let live = confirm::live::<Node>(api, nodes, &key).await?;
+        confirm::require(live.as_ref().map(state) == cached.map(state), nodes, &key)
+    }
+
+    /// Fails if the server has a pod on the node that needs the volume.
+    async fn confirm_unwanted(&self, volume: &Volume, site: &Site, api: &Api) -> Result<(), Error> {
+        let Some(key) = volume.spec.claim_ref.as_ref().filter(|it| it.is_addressable()).map(|it| it.key())
+        else {
+            return Ok(());
+        };
+        // Stock's role may only list claims.
+        let claim = confirm::listed::<Claim>(api, &self.claims.source().resource, &key).await?;
+        let Some(claim) = claim.filter(|claim| is_bound(claim, volume)) else { return Ok(()) };
+        let pods = &self.pods.source().resource;
+        let on_node = pods
+            .collection(&key.namespace)
+            .query("fieldSelector", &field_equals("spec.nodeName", &site.node));
+        let needs = |json: &str| {
+            Pod::decode(json.as_bytes()).map(|pod| needs_volumes(&pod) && claim.is_mounted_by(&pod))
+        };
+        confirm::require(!api.any(on_node, needs).await?, pods, &key)
+    }
+
     pub(super) async fn take(
         &self,
         step: Option<Step>,
-        disk: &Csi,
+        (disk, volumes): (&Csi, &[Arc<Volume>]),
         (site, place): (&Site, &Place),
         memory: &mut Memory,
         Context { api, events, .. }: &Context,
@@ -63,11 +105,10 @@ impl Controller {
                 }
             }
             (Some(Step::Detach), node, Some(attachment)) => {
-                // A node that our cache lacks may be there all the same, with the volume mounted.
-                if node.is_none() {
-                    let nodes = self.nodes.source().resource.collection("");
-                    if api.find::<serde::de::IgnoredAny>(nodes, &site.node).await?.is_some() {
-                        return Ok(());
+                self.confirm_node(disk, site, node.as_deref(), api).await?;
+                if place.pods.is_empty() && self.needs_attaching(disk) {
+                    for volume in volumes {
+                        self.confirm_unwanted(volume, site, api).await?;
                     }
                 }
                 api.delete(attachment.meta.key.path(attachments), &attachment.meta.uid, None, None).await?;

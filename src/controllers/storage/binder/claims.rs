@@ -72,6 +72,9 @@ pub(in crate::controllers::storage) fn plan(
     classes: &[Arc<Class>],
     provisions: bool,
 ) -> Step {
+    if matches!(claim.status.phase, Phase::Other(_)) {
+        return Step::Rest;
+    }
     let is_bound = claim.annotations.contains_key(COMPLETED);
     if !is_bound && claim.spec.volume_name.is_empty() {
         return seek(claim, volumes, classes, provisions);
@@ -177,7 +180,7 @@ fn status(claim: &Claim, volume: Option<&Volume>) -> Status {
     let mut status = claim.status.clone();
     // Once it is bound, these two are a resizer's to change.
     if status.phase != Phase::Bound || volume.is_none() {
-        status.capacity = volume.map(|it| it.spec.capacity.clone()).unwrap_or_default();
+        status.capacity = volume.map(Volume::usable_capacity).unwrap_or_default();
     }
     if status.phase == Phase::Pending || volume.is_none() {
         status.current_volume_attributes_class_name =

@@ -9,6 +9,7 @@ use prometheus::{
 
 use super::claims::{Class, PROVISIONER};
 use crate::cache::{Cache, Key};
+use crate::controllers::label::BoundedLabel;
 use crate::controllers::storage::metrics::{SECONDS, time};
 use crate::controllers::storage::volume::{self, Reclaim, Volume};
 use crate::controllers::workload::claim::{self, Claim};
@@ -53,8 +54,10 @@ impl Metrics {
 
     pub(super) fn follow(&self, claims: &Cache<Claim>, volumes: &Cache<Volume>, classes: Arc<Cache<Class>>) {
         let observer = |operation: &'static str| {
-            let durations = self.durations.clone();
-            move |driver: &str, seconds| durations.with_label_values(&[operation, driver]).observe(seconds)
+            let (durations, drivers) = (self.durations.clone(), BoundedLabel::default());
+            move |driver: &str, seconds| {
+                durations.with_label_values(&[operation, drivers.admit(driver)]).observe(seconds)
+            }
         };
         // By its class, since anyone may write the annotation, and each name is a series for good.
         let maker = move |it: &Claim| {

@@ -15,8 +15,9 @@ use volumes::BY_CONTROLLER;
 
 use super::volume::{self, Phase, Volume};
 use super::{IN_TREE, Tuning};
-use crate::cache::{AnyCache, Cache, Key, Term, View};
+use crate::cache::{AnyCache, Cache, Key, Term};
 use crate::client::Error;
+use crate::controllers::confirm;
 use crate::controllers::each::{keys, wake};
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::claim::Claim;
@@ -147,6 +148,11 @@ impl Controller {
                 claim.raw.change(api, path, accept).await?;
             }
             Step::SetStatus(status, loss) => {
+                if loss.is_some() && !claim.spec.volume_name.is_empty() {
+                    let name = volume::key(&claim.spec.volume_name);
+                    let live = confirm::listed::<Volume>(api, volumes, &name).await?;
+                    confirm::require(!live.is_some_and(|it| it.is_for(&claim)), volumes, &name)?;
+                }
                 claim.write_status(api, claims, &status).await?;
                 match loss {
                     Some(Loss::VolumeGone) => {
@@ -224,17 +230,14 @@ impl Controller {
         let (resource, mut claim) = (&self.volumes.source().resource, None);
         if let Some(reference) = volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()) {
             claim = self.claims.get(&reference.key()).filter(|claim| claim.meta.uid == reference.uid);
-            // A release gets the data deleted, so it must not rest on a cache that lags.
-            if claim.is_none()
-                && !matches!(volume.status.phase, Phase::Released | Phase::Failed)
+            // A release gets the data deleted, and an unbound volume goes to another claim. Neither may rest on a cache.
+            let step = volumes::plan(&volume, claim.as_deref());
+            if matches!(step, Step::SetPhase(Phase::Released) | Step::Unbind { .. })
                 && reference.is_addressable()
             {
-                let live = api.get(reference.key().path(&self.claims.source().resource)).await?;
-                claim = live
-                    .map(|json| Claim::decode(&json))
-                    .transpose()?
-                    .filter(|claim| claim.meta.uid == reference.uid)
-                    .map(Arc::new);
+                let live =
+                    confirm::live::<Claim>(api, &self.claims.source().resource, &reference.key()).await?;
+                claim = live.filter(|claim| claim.meta.uid == reference.uid).map(Arc::new);
             }
         }
         let mut status = volume.status.clone();

@@ -19,10 +19,11 @@ pub(in crate::controllers::storage) enum Step {
 
 /// `claim` is the very one that it is bound to, if that still exists.
 pub(in crate::controllers::storage) fn plan(volume: &Volume, claim: Option<&Claim>) -> Step {
-    let (spec, phase) = (&volume.spec, volume.status.phase);
-    let be = |wanted| if phase == wanted { Step::Rest } else { Step::SetPhase(wanted) };
+    let (spec, phase) = (&volume.spec, &volume.status.phase);
+    let be = |wanted| if *phase == wanted { Step::Rest } else { Step::SetPhase(wanted) };
     let provisioner = volume.annotations.get("pv.kubernetes.io/provisioned-by");
     match claim.map(|claim| &claim.spec.volume_name) {
+        _ if matches!(phase, Phase::Other(_)) => return Step::Rest,
         _ if spec.claim_ref.as_ref().is_none_or(|it| it.uid.is_empty()) => return be(Phase::Available),
         // The claim's own steps finish the binding.
         Some(name) if name.is_empty() => return Step::Rest,

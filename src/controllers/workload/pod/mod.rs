@@ -77,6 +77,8 @@ pub(crate) struct Rare {
     pub(crate) pinned_to: Option<Text>,
     /// When its last container ended, if all say so.
     pub(crate) finished: Option<Timestamp>,
+    /// When a scheduler bound it, until its kubelet starts it.
+    pub(crate) scheduled: Option<Timestamp>,
     pub(crate) deletion_asked: Option<Timestamp>,
     /// The containers that ended with an error, init containers last.
     pub(crate) exits: Vec<Exit>,

@@ -89,7 +89,10 @@ impl Shape {
     pub(crate) fn request(&self, resource: &str, container: Option<&str>) -> Option<Millis> {
         let own = |it: &Container| it.resources.as_ref()?.get(Bound::Request, resource);
         let total = match container {
-            Some(wanted) => own(self.lasting().find(|it| *it.name == *wanted)?)?,
+            // A rollout may be adding the container, or renaming it.
+            Some(wanted) => {
+                self.lasting().find(|it| *it.name == *wanted).map_or(Some(Sum::default()), own)?
+            }
             None if self.resources.iter().all(|it| it.requests.is_none()) => {
                 self.lasting().map(own).sum::<Option<_>>()?
             }

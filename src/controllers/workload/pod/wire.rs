@@ -191,6 +191,11 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
             .and_then(|json| pinned_node(json.get())),
         finished: has_ended.then(|| ends.collect::<Option<Vec<_>>>()?.into_iter().max()).flatten(),
         deletion_asked: meta.deleted.and_then(|deadline| deadline.checked_sub(grace).ok()),
+        scheduled: status
+            .conditions
+            .iter()
+            .find(|it| status.start_time.is_none() && it.r#type == "PodScheduled" && it.status == "True")
+            .and_then(|it| time(it.last_transition_time)),
         exits: all.filter_map(exit).collect(),
         index: number(annotations.index).map(|index| Index {
             number: index,

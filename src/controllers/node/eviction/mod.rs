@@ -1,9 +1,15 @@
 //! Deletes the pods that do not tolerate a node's `NoExecute` taints, when their time is up.
 
+mod confirmation;
+pub(super) mod deadline;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use confirmation::Confirmations;
+use deadline::{Deadline, patience};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use parking_lot::Mutex;
 use prometheus::{
@@ -11,10 +17,10 @@ use prometheus::{
 };
 use serde_json::json;
 
-use crate::cache::{Cache, Key, Term, Text};
+use crate::cache::{AnyCache, Cache, Key, Term, Text};
 use crate::controllers::each::{Tender, keys};
 use crate::controllers::setup::{Setup, SetupError};
-use crate::controllers::workload::node::{self, Node, TaintEffect};
+use crate::controllers::workload::node::{self, Node};
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::pod_status;
 use crate::lifecycle::Moment;
@@ -26,6 +32,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         pods: setup.cache::<v1::Pod, _>(),
         nodes: setup.cache::<v1::Node, _>(),
         deadlines: Mutex::default(),
+        confirmations: Confirmations::default(),
         deletions: register_int_counter_with_registry!(
             "taint_eviction_controller_pod_deletions_total",
             "Pods deleted for a taint.",
@@ -49,42 +56,27 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
 struct Controller {
     pods: Arc<Cache<Pod>>,
     nodes: Arc<Cache<Node>>,
-    /// By a pod's UID, when its time is up. A new leader starts it again.
+    /// By a pod's UID, when its time is up.
     deadlines: Mutex<HashMap<Text, Deadline>>,
+    confirmations: Confirmations,
     deletions: IntCounter,
     delay: Histogram,
 }
 
-#[derive(Clone, Copy)]
-struct Deadline {
-    due: Moment,
-    patience: Duration,
-}
-
-impl Deadline {
-    /// A stricter taint's time runs from its arrival. One that is as lenient, or more, takes over the running clock.
-    fn revised(self, patience: Duration, now: Moment) -> Self {
-        let due =
-            patience.checked_sub(self.patience).map_or(self.due.min(now + patience), |more| self.due + more);
-        Self { due, patience }
-    }
-}
-
-/// How long the pod may stay on the node. `None` is for ever.
-pub(super) fn patience(pod: &Pod, node: &Node) -> Option<Duration> {
-    let each =
-        node.taints.iter().filter(|taint| taint.effect == Some(TaintEffect::NoExecute)).filter_map(|taint| {
-            pod.shape
-                .tolerations
-                .iter()
-                .flatten()
-                .find(|it| it.tolerates(taint))
-                .map_or(Some(0), |it| it.toleration_seconds)
-        });
-    each.min().map(|seconds| Duration::from_secs(seconds.try_into().unwrap_or(0)))
-}
-
 impl Controller {
+    /// Takes over the clocks that were running when the term began.
+    fn resume_deadlines(&self) {
+        for pod in self.pods.list().iter().filter(|pod| self.concerns(pod)) {
+            // Under the lock, like a reconcile.
+            let mut deadlines = self.deadlines.lock();
+            let node =
+                node::named(&self.nodes, &pod.node.0).filter(|_| self.pods.get(&pod.meta.key).is_some());
+            let deadline =
+                node.and_then(|node| Deadline::stored(pod, &node, Timestamp::now(), Moment::now()));
+            deadlines.extend(deadline.map(|deadline| (pod.meta.uid.clone(), deadline)));
+        }
+    }
+
     fn patience(&self, pod: &Pod) -> Option<Duration> {
         patience(pod, &*node::named(&self.nodes, &pod.node.0).filter(|_| !pod.meta.is_deleting())?)
     }
@@ -121,22 +113,25 @@ impl Tender for Controller {
                 keys(threatened).into_iter().for_each(|key| queue.add(key));
             }
         });
+        self.resume_deadlines();
     }
 
     async fn tend(&self, pod: &Pod, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
         let now = Moment::now();
-        let due = {
+        let (node, due) = {
             // Under the lock, so that a taint that has just gone cannot leave its deadline behind.
             let mut deadlines = self.deadlines.lock();
-            let Some(patience) = self.patience(pod) else { return Ok(Action::await_change()) };
+            let Some(node) = node::named(&self.nodes, &pod.node.0) else { return Ok(Action::await_change()) };
+            let Some(patience) = patience(pod, &node) else { return Ok(Action::await_change()) };
             let deadline =
                 deadlines.entry(pod.meta.uid.clone()).or_insert(Deadline { due: now + patience, patience });
             *deadline = deadline.revised(patience, now);
-            deadline.due
+            (node, deadline.due)
         };
         if now < due {
             return Ok(Action::requeue(due.since(now).min(Duration::from_secs(3600))));
         }
+        self.confirmations.confirm(api, (&self.nodes.source().resource, &node), (&self.pods, pod)).await?;
         events.note(
             &self.about(pod),
             "TaintManagerEviction",
@@ -153,16 +148,5 @@ impl Tender for Controller {
             self.delay.observe(Moment::now().since(due).as_secs_f64());
         }
         Ok(Action::await_change())
-    }
-}
-
-#[test]
-fn a_second_taint_does_not_count_the_time_before_it() {
-    let (start, seconds) = (Moment::now(), Duration::from_secs);
-    let first = Deadline { due: start + seconds(3600), patience: seconds(3600) };
-    for (patience, after, due) in
-        [(300, 1000, 1300), (300, 3500, 3600), (3600, 1000, 3600), (7200, 1000, 7200)]
-    {
-        assert_eq!(first.revised(seconds(patience), start + seconds(after)).due.since(start), seconds(due));
     }
 }
