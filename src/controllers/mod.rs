@@ -21,6 +21,7 @@ mod node;
 mod object;
 mod policy;
 mod raw;
+mod refusals;
 mod registry;
 #[cfg(test)]
 mod sample;

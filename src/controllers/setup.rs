@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use super::auth::RootCa;
 use super::autoscaling::Tuning;
 use super::discovery::Discovery;
+use super::refusals::Creator;
 use super::{Pool, Selection, Signer, network, node, storage};
 use crate::Manager;
 use crate::cache::{Cache, View};
@@ -114,6 +115,12 @@ impl Setup<'_> {
                 self.root_ca.insert(RootCa::install(self.manager, file).map_err(SetupError::RootCa)?).clone()
             }
         })
+    }
+
+    /// For a controller whose creates admission may refuse, such as for a quota.
+    pub(super) fn add_creator<R: Reconciler>(&mut self, settings: reconcile::Settings, reconciler: Arc<R>) {
+        let creator = Creator::new(self, reconciler);
+        self.add(settings, Arc::new(creator));
     }
 
     pub(super) fn add<R: Reconciler>(&mut self, mut settings: reconcile::Settings, reconciler: Arc<R>) {

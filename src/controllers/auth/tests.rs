@@ -89,3 +89,27 @@ fn rules_are_gathered_by_selector_and_name_and_never_from_the_role_itself() {
         ["c", "a", "b"]
     );
 }
+
+#[test]
+fn with_nothing_to_gather_only_gathered_rules_are_revoked() {
+    for (managers, operator, is_emptied) in [
+        (&["kube-controller-manager"][..], "Exists", true),
+        (&["clusterrole-aggregation-controller"], "Exists", true),
+        (&["kubectl"], "Exists", false),
+        (&["kubectl", "clusterrole-aggregation-controller"], "Exists", false),
+        (&[], "Exists", false),
+        (&["kube-controller-manager"], "Like", false),
+    ] {
+        let fields =
+            Value::from_iter(managers.iter().map(|it| json!({"manager": it, "fieldsV1": {"f:rules": {}}})));
+        let selectors = json!([{"matchExpressions": [{"key": "part", "operator": operator}]}]);
+        let role = decode(json!({
+            "metadata": {"managedFields": fields}, "rules": [{"verbs": ["get"]}], "aggregationRule": {"clusterRoleSelectors": selectors},
+        }));
+        assert_eq!(
+            aggregation::revised(&role, Vec::new()),
+            is_emptied.then(Vec::new),
+            "{managers:?} {operator}"
+        );
+    }
+}

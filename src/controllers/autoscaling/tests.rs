@@ -148,6 +148,7 @@ fn policies_count_from_the_size_at_the_start_of_their_period() {
         ("Max", 0, [(0, 1), (59, 1), (60, 1)], [5, 5, 2]),
         ("Min", 0, [(0, 1), (30, 99), (60, 1)], [8, 12, 6]),
         ("Disabled", 0, [(0, 1), (30, 99), (60, 1)], [10, 10, 10]),
+        ("Median", 0, [(0, 1), (30, 99), (60, 1)], [10, 10, 10]),
         ("Max", 60, [(30, 12), (45, 14), (60, 14)], [10, 10, 12]),
     ] {
         let rules =
@@ -174,4 +175,31 @@ fn neither_an_old_rise_nor_a_write_that_failed_widens_a_scale_down() {
         history.update(&spec, current, now);
         assert_eq!(history.step(&spec, (current, proposed), WINDOW, now).replicas, expected);
     }
+}
+
+#[test]
+fn a_surge_pod_is_not_taken_for_a_replica() {
+    let metric = json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"averageValue": "10"}}});
+    let (metric, tuning) =
+        (serde_json::from_value(metric).unwrap(), Tuning { tolerance: 0.1, ..Tuning::default() });
+    for present in 15..=25 {
+        let fleet = Fleet { pods: &[], wanted: 20, present, tuning: &tuning, now: NOW };
+        assert_eq!(fleet.estimate(&metric, &Usage::Total(Millis(200_000))).unwrap().0, 20, "{present}");
+    }
+}
+
+#[test]
+fn huge_amounts_do_not_overflow_and_unknown_types_scale_nothing() {
+    let huge = json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "1e999"}}}]}});
+    assert_eq!(by_cpu(&[(Some(i128::MAX), json!({})), (None, json!({}))]).unwrap(), 85_899_346);
+    assert_eq!(by_cpu(&[(Some(1), huge.clone()), (None, huge)]).unwrap(), 2);
+    let target = json!({"type": "Median", "averageValue": "1"});
+    for metric in [
+        json!({"type": "Forecast"}),
+        json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": target}}),
+    ] {
+        assert!(matches!(estimate(metric, Usage::Total(Millis(0)), &[], 3), Err(Unusable::Target)));
+    }
+    let policies = json!({"stabilizationWindowSeconds": 0, "policies": [{"type": "Cores", "value": 9, "periodSeconds": 1}]});
+    assert_eq!(follow(json!({"scaleDown": policies}), &[(0, 1)])[0].replicas, 10);
 }

@@ -77,7 +77,7 @@ pub(super) fn install(setup: &mut Setup<'_>, named: Settings) -> Result<(), Setu
         caches: vec![controller.pods.clone(), controller.claims.clone(), controller.templates.clone()],
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 

@@ -186,3 +186,29 @@ fn a_range_is_needed_while_it_alone_covers_an_address() {
         );
     }
 }
+
+#[test]
+fn a_service_without_stored_families_keeps_its_endpoints() {
+    use super::view::Family::{IPv4, IPv6};
+    let pods = [running("a", json!({"status": {"podIPs": [{"ip": "fd00::1"}]}}))];
+    for (spec, expected) in [
+        (json!({"clusterIP": "fd01::1"}), vec![(IPv6, 1)]),
+        (json!({"clusterIP": "fd01::1", "ipFamilies": ["IPv8"], "type": "Mesh"}), vec![(IPv6, 1)]),
+        (json!({"clusterIP": "None"}), vec![(IPv4, 0), (IPv6, 1)]),
+    ] {
+        let spec =
+            with(json!({"publishNotReadyAddresses": true, "ports": [{"port": 80, "targetPort": 80}]}), spec);
+        let service = decode(json!({"spec": spec}));
+        let slices = super::slices::wanted(&service, &pods, |_| None);
+        assert_eq!(
+            Vec::from_iter(slices.iter().map(|(kind, list)| (kind.0, list.len()))),
+            expected,
+            "{spec}"
+        );
+        assert_eq!(
+            super::endpoints::plan::subsets(&service, &pods, &Default::default()).0.len(),
+            1,
+            "{spec}"
+        );
+    }
+}

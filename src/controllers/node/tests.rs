@@ -11,7 +11,7 @@ use super::lifecycle::monitor::Monitor;
 use super::lifecycle::taints::{Eviction, corrected};
 use super::{Tuning, ttl};
 use crate::cache::Version;
-use crate::controllers::sample::{NOW, decode, running};
+use crate::controllers::sample::{NOW, ago, decode, running};
 use crate::controllers::workload::node::Node;
 use crate::lifecycle::Moment;
 
@@ -32,6 +32,8 @@ fn taints_follow_conditions_and_others_are_left_alone() {
         ),
         (("Ready", "False"), &[], AsItIs, Some(&["not-ready:NoSchedule"])),
         (("Ready", "False"), &["not-ready:NoSchedule"], AsItIs, None),
+        (("Ready", "False"), &["other:Banish"], AsItIs, Some(&["other:Banish", "not-ready:NoSchedule"])),
+        (("Ready", "Mostly"), &[], Begin, None),
         (("Ready", "Unknown"), &[], Begin, Some(&["unreachable:NoSchedule", "unreachable:NoExecute"])),
         (
             ("Ready", "Unknown"),
@@ -116,6 +118,10 @@ fn a_pod_stays_for_the_shortest_of_its_tolerations() {
         (&["a:NoExecute", "b:NoExecute"], json!([bears("a", None)]), Some(0)),
         (&["a:NoExecute", "b:NoExecute"], json!([bears("a", Some(9)), bears("b", Some(5))]), Some(5)),
         (&["a:NoExecute"], json!([bears("a", Some(-1))]), Some(0)),
+        (&["a:NoExecute"], json!([bears("a", Some(i64::MAX))]), Some(i64::MAX as u64)),
+        (&["a:NoExecute"], json!([{"operator": "Gt", "value": "1", "tolerationSeconds": 5}]), None),
+        (&["a:NoExecute"], json!([{"key": "other", "operator": "Gt"}]), Some(0)),
+        (&["a:Banish"], json!([]), None),
     ] {
         let pod = running("pod", json!({"spec": {"tolerations": tolerations}}));
         assert_eq!(
@@ -123,6 +129,27 @@ fn a_pod_stays_for_the_shortest_of_its_tolerations() {
             expected.map(Duration::from_secs),
             "{list:?} {tolerations}"
         );
+    }
+}
+
+#[test]
+fn a_new_leader_counts_a_toleration_from_the_stored_times() {
+    for (key, added, started, expected) in [
+        ("example.com/drain", Some(101), 3600, 200),
+        ("example.com/drain", Some(3600), 51, 250),
+        ("example.com/drain", Some(3600), 3600, 0),
+        ("example.com/drain", Some(-3600), 3600, 300),
+        ("example.com/drain", None, 3600, 300),
+        ("node.kubernetes.io/unreachable", Some(101), 3600, 200),
+        ("node.kubernetes.io/unreachable", Some(3600), 3600, 15),
+    ] {
+        let node = decode(
+            json!({"spec": {"taints": [{"key": key, "effect": "NoExecute", "timeAdded": added.map(ago)}]}}),
+        );
+        let spec = json!({"tolerations": [{"operator": "Exists", "tolerationSeconds": 300}]});
+        let pod = running("pod", json!({"spec": spec, "status": {"startTime": ago(started)}}));
+        let deadline = Deadline::stored(&pod, &node, NOW, Moment::default()).unwrap();
+        assert_eq!(deadline.due.since(Moment::default()).as_secs(), expected, "{key} {added:?} {started}");
     }
 }
 

@@ -38,7 +38,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         workers: setup.settings.storage.ephemeral_workers,
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 

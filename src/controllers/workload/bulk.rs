@@ -38,7 +38,7 @@ pub(crate) async fn slow_start(writes: Vec<impl Future<Output = Result<(), Error
 /// Like [`slow_start`], for writes that differ, so that one may be refused while the others would pass. After a
 /// failure it tries one of the rest, by lot, and goes on if that succeeds.
 pub(crate) async fn slow_start_distinct(mut left: Vec<impl Future<Output = Result<(), Error>>>) -> Tally {
-    let (mut total, mut size) = (Tally { succeeded: 0, failed: 0, outcome: Ok(()) }, 1);
+    let (mut total, mut size) = (Tally::NOTHING, 1);
     while !left.is_empty() {
         let batch = all(left.drain(..size.min(left.len())).collect()).await;
         let has_failed = total.add(batch);
@@ -54,6 +54,8 @@ pub(crate) async fn slow_start_distinct(mut left: Vec<impl Future<Output = Resul
 }
 
 impl Tally {
+    pub(crate) const NOTHING: Self = Self { succeeded: 0, failed: 0, outcome: Ok(()) };
+
     /// Returns whether `batch` has a failure.
     fn add(&mut self, batch: Self) -> bool {
         (self.succeeded, self.failed) = (self.succeeded + batch.succeeded, self.failed + batch.failed);

@@ -3,6 +3,7 @@
 pub(super) mod amount;
 pub(super) mod bulk;
 pub(super) mod claim;
+pub(super) mod damper;
 pub(super) mod node;
 pub(super) mod ownership;
 pub(super) mod pod;

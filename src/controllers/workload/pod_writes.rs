@@ -1,6 +1,7 @@
 //! Creates and deletes an owner's pods in bulk, and tells its users through events.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1;
 
@@ -8,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::bulk::{Tally, all, slow_start};
+use super::bulk::{Tally, all, slow_start, slow_start_distinct};
+use super::damper::Damper;
 use super::ownership::controller_reference;
 use super::pod::Pod;
 use super::template::{NAME_ALPHABET, Template};
 use super::unconfirmed::Unconfirmed;
 use crate::cache::{METADATA_LIST, Meta, Metadata, Owner};
 use crate::client::{Error, Resource};
+use crate::lifecycle::Moment;
 use crate::reconcile::{Context, Subject};
 
 const SUFFIX: usize = 5;
@@ -83,21 +86,45 @@ impl<'a> PodWrites<'a> {
         Self { context, owner, reference, subject, pods: Resource::of::<v1::Pod>() }
     }
 
-    pub(crate) async fn create(&self, blueprints: &[&Blueprint], unconfirmed: &Unconfirmed) -> Tally {
-        let creates = blueprints.iter().map(|blueprint| self.create_one(blueprint, unconfirmed));
-        let mut tally = slow_start(creates.collect()).await;
+    /// Also returns when to come back for the pods that `damper` has held back.
+    pub(crate) async fn create(
+        &self,
+        blueprints: &[&Blueprint],
+        unconfirmed: &Unconfirmed,
+        damper: &Damper,
+    ) -> (Tally, Option<Duration>) {
+        let Some(first) = blueprints.first() else { return (Tally::NOTHING, None) };
+        damper.begin(self.owner, blueprints.iter().map(|blueprint| &*blueprint.slot), Moment::now());
+        let creates =
+            blueprints.iter().map(|blueprint| self.create_one(blueprint, unconfirmed, damper)).collect();
+        let mut tally = if first.slot.is_empty() {
+            slow_start(creates).await
+        } else {
+            slow_start_distinct(creates).await
+        };
         // The owner is about to go too.
         if tally.outcome.as_ref().is_err_and(Error::is_namespace_terminating) {
             tally.outcome = Ok(());
         }
-        tally
+        let (held, wake) = damper.end(self.owner, &self.subject, self.context).unzip();
+        tally.succeeded -= held.unwrap_or(0);
+        (tally, wake)
     }
 
-    async fn create_one(&self, blueprint: &Blueprint, unconfirmed: &Unconfirmed) -> Result<(), Error> {
+    async fn create_one(
+        &self,
+        blueprint: &Blueprint,
+        unconfirmed: &Unconfirmed,
+        damper: &Damper,
+    ) -> Result<(), Error> {
         let (api, events) = (self.context.api.brief(), &self.context.events);
         let mut earlier = unconfirmed.take_name(self.owner, &blueprint.slot);
         loop {
             let name = earlier.clone().unwrap_or_else(|| generate_name(&blueprint.prefix));
+            if !damper.admit(self.owner, &blueprint.slot, &name, Moment::now()) {
+                earlier.into_iter().for_each(|name| unconfirmed.keep_name(self.owner, &blueprint.slot, name));
+                return Ok(());
+            }
             let created = api
                 .create(
                     self.pods.collection(&self.owner.key.namespace),
@@ -113,6 +140,9 @@ impl<'a> PodWrites<'a> {
                 Err(error) if error.is_already_exists() => Ok(false),
                 Err(error) => Err(error),
             };
+            if !matches!(outcome, Ok(true)) {
+                damper.retract(self.owner, &name);
+            }
             match outcome {
                 Ok(true) => {
                     events.note(&self.subject, "SuccessfulCreate", format!("Created pod: {name}"));

@@ -1,16 +1,23 @@
+use std::time::Duration;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::bulk::slow_start_distinct;
+use super::damper::Damper;
 use super::ownership::Claims;
 use super::pod::Pod;
 use super::pod_writes::{derived_name, generate_name};
-use super::quantity::{Millis, nanos};
+use super::quantity::{Millis, Sum, nanos};
 use super::selector::Selector;
 use super::template::Template;
-use crate::cache::Cache;
+use crate::cache::{Cache, Metadata};
+use crate::client::Error;
 use crate::controllers::apps::replicaset::ReplicaSet;
+use crate::controllers::condition::Conditions;
 use crate::controllers::raw::Raw;
 use crate::controllers::sample::decode;
+use crate::lifecycle::Moment;
 
 #[test]
 fn selectors_match_as_the_api_defines() {
@@ -169,4 +176,80 @@ fn names_that_are_derived_from_a_cut_prefix_fit_and_stay_apart() {
         (0..20_000).map(|seed| derived_name(&prefix, &seed.to_string())).collect();
     assert!(names.len() == 20_000 && names.iter().all(|name| name.len() == 63));
     assert_eq!(derived_name("web-", "seed"), derived_name("web-", "seed"));
+}
+
+#[test]
+fn huge_quantities_keep_their_order_and_their_sum() {
+    let sizes = ["1e-50", "9Pi", "100Pi", "7Ei", "1e30", "1e999"].map(|text| Millis::parse(text).unwrap().0);
+    assert!(sizes[0] > 0 && sizes.is_sorted_by(|a, b| a < b), "{sizes:?}");
+    let sum = |parts: &[&str]| json!(parts.iter().map(|it| Sum::parse(it).unwrap()).sum::<Sum>());
+    assert_eq!(sum(&["100Pi", "9Pi"]), "109Pi");
+    assert_eq!(sum(&["1e999"; 1000]), sum(&[&"9".repeat(60)]));
+}
+
+#[test]
+fn a_condition_with_an_unknown_status_is_written_back_as_it_was() {
+    let stored = json!([{"type": "Audited", "status": "Maybe", "reason": "", "message": "", "lastTransitionTime": null}]);
+    assert_eq!(json!(serde_json::from_value::<Conditions>(stored.clone()).unwrap()), stored);
+}
+
+#[test]
+fn under_an_unknown_selector_operator_no_pod_changes_hands() {
+    let pods = Cache::<Pod>::new(crate::client::Resource::new("", "v1", "pods", "Pod").into());
+    for (name, owners) in [("own", json!([{"uid": "set", "controller": true}])), ("orphan", json!([]))] {
+        pods.put(decode(json!({"metadata": {"name": name, "ownerReferences": owners}})));
+    }
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "Like"}]});
+    let set: ReplicaSet = decode(json!({"metadata": {"uid": "set"}, "spec": {"selector": selector}}));
+    let Claims { kept, adopt, release, .. } = Claims::of(&set, &pods, Pod::is_active);
+    assert_eq!([kept, adopt, release].map(|pods| pods.len()), [1, 0, 0]);
+}
+
+#[tokio::test]
+async fn one_refused_write_stops_no_other_and_a_general_refusal_costs_two() {
+    for (refused, expected) in [(0..1, (19, 1)), (5..6, (19, 1)), (0..20, (0, 2))] {
+        let write = |at| {
+            std::future::ready(if refused.contains(&at) {
+                Err(Error::NotSent(String::new()))
+            } else {
+                Ok(())
+            })
+        };
+        let tally = slow_start_distinct((0..20).map(write).collect()).await;
+        assert_eq!((tally.succeeded, tally.failed, tally.outcome.is_err()), (expected.0, expected.1, true));
+    }
+}
+
+/// An owner of 100 pods is reconciled ten times a second for 30 s. `is_lost` says, by the tenth, whether its pods are
+/// deleted then. Returns how many it made, and for how many tenths it went short.
+fn churn(slot: fn(usize) -> String, is_lost: fn(u64) -> bool) -> (usize, usize) {
+    let (damper, Metadata(owner)) = (Damper::default(), decode(json!({"metadata": {"uid": "set"}})));
+    let (mut pods, mut made, mut short) = (vec![None; 100], 0, 0);
+    for tenth in 0..300 {
+        let now = Moment::default() + Duration::from_millis(100 * tenth);
+        for pod in pods.iter_mut().filter(|_| is_lost(tenth)).filter_map(Option::<String>::take) {
+            damper.lose(&owner.uid, &pod, now);
+        }
+        let now = now + Duration::from_millis(1);
+        let missing = Vec::from_iter((0..100).filter(|at| pods[*at].is_none()).map(|at| (at, slot(at))));
+        damper.begin(&owner, missing.iter().map(|(_, slot)| &**slot), now);
+        for (at, slot) in missing {
+            pods[at] = Some(made.to_string()).filter(|name| damper.admit(&owner, &slot, name, now));
+            made += usize::from(pods[at].is_some());
+        }
+        assert_eq!(damper.held(&owner, now).is_some(), pods.contains(&None));
+        short += usize::from(pods.contains(&None));
+    }
+    (made, short)
+}
+
+#[test]
+fn only_a_loop_of_creating_and_deleting_is_damped_and_only_while_it_lasts() {
+    for slot in [|_| String::new(), |at: usize| at.to_string()] {
+        assert_eq!(churn(slot, |tenth| tenth == 1), (200, 0), "a drain of new pods");
+        assert_eq!(churn(slot, |tenth| tenth % 110 == 0), (300, 0), "one drain after another");
+        assert_eq!(churn(slot, |_| true).0, 211, "a loop");
+        let (made, short) = churn(slot, |tenth| tenth < 100);
+        assert!(made < 310 && (100..150).contains(&short), "a loop that ends: {made} {short}");
+    }
 }

@@ -20,6 +20,7 @@ use crate::client::{Api, Error};
 use crate::controllers::confirm;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::all;
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::node::{self, Node};
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::{Phase, Pod};
@@ -37,6 +38,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         revisions: setup.cache::<apps::v1::ControllerRevision, _>(),
         unconfirmed: Unconfirmed::default(),
         backoff: Backoff::default(),
+        damper: Arc::default(),
     };
     let Controller { sets, pods, nodes, revisions, .. } = &controller;
     let settings = Settings {
@@ -46,7 +48,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         is_paced: true,
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 
@@ -57,12 +59,15 @@ struct Controller {
     revisions: Arc<Cache<Revision>>,
     unconfirmed: Unconfirmed,
     backoff: Backoff,
+    damper: Arc<Damper>,
 }
 
 impl Reconciler for Controller {
     type Key = Key;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        // A failed pod has its node's backoff.
+        self.damper.follow(&self.pods, |pod| pod.phase != Phase::Failed);
         ownership::wake_owners(&self.sets, &self.pods, queue);
         history::wake(&self.sets, &self.revisions, queue);
         let (sets, queue) = (self.sets.clone(), queue.clone());
@@ -122,7 +127,9 @@ impl Reconciler for Controller {
         let blueprints =
             plan.create.iter().map(|node| blueprint(&set, history.template(), &latest.hash, node));
         let blueprints = blueprints.collect::<Result<Vec<_>, _>>()?;
-        let created = writes.create(&Vec::from_iter(&blueprints), &self.unconfirmed).await;
+        let (created, held) =
+            writes.create(&Vec::from_iter(&blueprints), &self.unconfirmed, &self.damper).await;
+        plan.wake = plan.wake.into_iter().chain(held).min();
         let deleted = self.delete(&set, &plan.delete, &writes, api).await;
         set.write_status(api, resource, &plan.status).await?;
         created.outcome.and(deleted)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::backoff::Backoff;
-use super::placement::Fit::{Tolerated, Unwanted, Wanted};
+use super::placement::Fit::{Tolerated, Unknown, Unwanted, Wanted};
 use super::placement::Placement;
 use super::plan::plan;
 use crate::controllers::sample::{NOW, decode, names, running, unready, with};
@@ -32,6 +32,10 @@ fn selectors_affinity_and_taints_decide_where_a_pod_belongs() {
         (json!({"tolerations": [{"operator": "Exists"}]}), taint("k", "NoExecute"), Wanted),
         (json!({}), taint("node.kubernetes.io/unreachable", "NoExecute"), Wanted),
         (json!({}), offline(), Tolerated),
+        (json!({}), taint("k", "Banish"), Wanted),
+        (json!({"tolerations": [{"key": "k", "operator": "Gt"}]}), taint("k", "NoExecute"), Unknown),
+        (requiring(json!([size("Near", "6")])), Value::Null, Unknown),
+        (requiring(json!([size("Near", "6"), size("In", "6")])), Value::Null, Wanted),
         (json!({"hostNetwork": true}), offline(), Wanted),
     ] {
         let placement: Placement = serde_json::from_value(spec.clone()).unwrap();
@@ -108,4 +112,17 @@ fn each_failure_on_a_node_doubles_the_pause() {
     let delays = [("a", "1", 0), ("a", "2", 0), ("b", "3", 0), ("a", "2", 1), ("a", "4", 1)]
         .map(|(node, pod, second)| delay(node, pod, second));
     assert_eq!(delays.map(|delay| delay.map(|it| it.as_secs())), [None, Some(1), None, None, Some(2)]);
+}
+
+#[test]
+fn an_unknown_strategy_or_operator_deletes_no_pod() {
+    let tolerating = json!({"template": {"spec": {"tolerations": [{"operator": "Gt"}]}}, "updateStrategy": {"type": "RollingUpdate"}});
+    let pods = ["old", "twin"].map(|name| running(name, json!({"spec": {"nodeName": "a"}})));
+    for (spec, taints) in [
+        (json!({"updateStrategy": {"type": "InPlace"}}), Value::Null),
+        (tolerating, json!([{"key": "k", "value": "2", "effect": "NoExecute"}])),
+    ] {
+        let plan = plan(&decode(json!({"spec": spec})), "new", &[node("a", taints)], &pods, NOW);
+        assert_eq!((plan.create.len(), plan.delete.len(), plan.status.number_ready), (0, 0, 1), "{spec}");
+    }
 }

@@ -37,7 +37,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         is_paced: true,
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 

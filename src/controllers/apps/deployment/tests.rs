@@ -211,3 +211,18 @@ proptest! {
         prop_assert!(plan.revisions.sum(|revision| revision.available()) >= available_before.min(10 - unavailable));
     }
 }
+
+#[test]
+fn an_unknown_strategy_rolls_nothing_out() {
+    let unknown = || json!({"spec": {"strategy": {"type": "BlueGreen"}}});
+    assert_eq!(sizes(&plan_for(unknown(), &[set("old", 1, 10, 10)])), [10]);
+    assert_eq!(sizes(&plan_for(unknown(), &[set("old", 1, 3, 3), set("new", 2, 10, 10)])), [10, 3]);
+}
+
+#[test]
+fn a_rollback_is_not_reported_as_finished_by_the_rollout_before_it() {
+    let counts = json!({"replicas": 10, "readyReplicas": 10, "availableReplicas": 10, "conditions": progressing("NewReplicaSetAvailable", 3600)});
+    let before = json!({"metadata": {"annotations": {REVISION: "2"}}, "status": counts});
+    let plan = plan_for(before, &[set("new", 1, 0, 0), set("old", 2, 10, 10)]);
+    assert_eq!((progress(&plan), plan.wake), ("FoundNewReplicaSet", Some(Duration::from_secs(600))));
+}

@@ -4,6 +4,7 @@ mod plan;
 mod view;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, core};
@@ -15,6 +16,7 @@ use crate::cache::{AnyCache, Cache, Key, Term};
 use crate::client::Error;
 use crate::controllers::condition::{Condition, Truth};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::pod_writes::{Blueprint, PodWrites};
@@ -58,13 +60,23 @@ fn add(
 ) {
     let pods = setup.cache::<core::v1::Pod, _>();
     let settings = Settings { caches: vec![sets.clone(), pods.clone()], is_paced: true, ..settings };
-    setup.add(settings, Arc::new(Controller { sets, pods, unconfirmed: Unconfirmed::default(), age_ratios }));
+    setup.add_creator(
+        settings,
+        Arc::new(Controller {
+            sets,
+            pods,
+            unconfirmed: Unconfirmed::default(),
+            damper: Arc::default(),
+            age_ratios,
+        }),
+    );
 }
 
 struct Controller {
     sets: Arc<Cache<ReplicaSet>>,
     pods: Arc<Cache<Pod>>,
     unconfirmed: Unconfirmed,
+    damper: Arc<Damper>,
     age_ratios: Option<Histogram>,
 }
 
@@ -72,6 +84,8 @@ impl Reconciler for Controller {
     type Key = Key;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        // First, so that a loss is counted before it wakes the set.
+        self.damper.follow(&self.pods, |_| true);
         ownership::wake_owners(&self.sets, &self.pods, queue);
     }
 
@@ -94,7 +108,7 @@ impl Reconciler for Controller {
             return Ok(Action::await_change());
         }
 
-        let Plan { step, mut status, wake } =
+        let Plan { step, mut status, mut wake } =
             plan(&set, &claims.kept, || self.cousins(&set), &self.unconfirmed.deletes(key), Timestamp::now());
         if matches!(step, Step::Delete(_)) {
             set.confirm_spec(&context.api, &self.sets.source().resource).await?;
@@ -103,7 +117,7 @@ impl Reconciler for Controller {
             plan::age_ratios(taken, &claims.kept, Timestamp::now())
                 .for_each(|ratio| histogram.observe(ratio));
         }
-        let outcome = self.take(&step, &set, context).await;
+        let outcome = self.take(&step, &set, &mut wake, context).await;
         match &outcome {
             Ok(()) => status.conditions.remove(REPLICA_FAILURE),
             Err(Error::Stopping) => return Err(Error::Stopping.into()),
@@ -121,14 +135,23 @@ impl Reconciler for Controller {
 }
 
 impl Controller {
-    async fn take(&self, step: &Step, set: &ReplicaSet, context: &Context) -> Result<(), Error> {
+    async fn take(
+        &self,
+        step: &Step,
+        set: &ReplicaSet,
+        wake: &mut Option<Duration>,
+        context: &Context,
+    ) -> Result<(), Error> {
         let resource = &self.sets.source().resource;
         let writes = || PodWrites::new(context, resource, &set.meta);
         match step {
             Step::Rest => {}
             Step::Create(count) => {
                 let blueprint = Blueprint::new(&set.meta, Template::of(&set.raw)?)?;
-                writes().create(&vec![&blueprint; *count], &self.unconfirmed).await.outcome?
+                let (created, held) =
+                    writes().create(&vec![&blueprint; *count], &self.unconfirmed, &self.damper).await;
+                *wake = wake.iter().copied().chain(held).min();
+                created.outcome?
             }
             Step::Delete(pods) => writes().delete(pods, &self.unconfirmed).await?,
             Step::BackOff { failures } => {

@@ -6,6 +6,7 @@ mod view;
 mod writes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, core};
@@ -21,6 +22,7 @@ use crate::client::Error;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::{all, slow_start_distinct};
 use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::template::Template;
@@ -33,15 +35,16 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         pods: setup.cache::<core::v1::Pod, _>(),
         revisions: setup.cache::<apps::v1::ControllerRevision, _>(),
         claims: setup.cache::<core::v1::PersistentVolumeClaim, _>(),
+        damper: Arc::default(),
     };
-    let Controller { sets, pods, revisions, claims } = &controller;
+    let Controller { sets, pods, revisions, claims, .. } = &controller;
     let settings = Settings {
         queue: "statefulset".into(),
         caches: vec![sets.clone(), pods.clone(), revisions.clone(), claims.clone()],
         workers: setup.settings.statefulset_workers,
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 
@@ -50,12 +53,14 @@ struct Controller {
     pods: Arc<Cache<Pod>>,
     revisions: Arc<Cache<Revision>>,
     claims: Arc<Cache<Claim>>,
+    damper: Arc<Damper>,
 }
 
 impl Reconciler for Controller {
     type Key = Key;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
+        self.damper.follow(&self.pods, |_| true);
         ownership::wake_owners(&self.sets, &self.pods, queue);
         history::wake(&self.sets, &self.revisions, queue);
         // A pod or a claim that has gone may have held a name that a set is waiting for. A claim's name has a
@@ -121,6 +126,7 @@ impl Reconciler for Controller {
             sets: resource,
             claims: &self.claims,
             set: &set,
+            damper: &self.damper,
             confirmed: Default::default(),
         };
         if let Some(pod) = &plan.blocker {
@@ -131,7 +137,9 @@ impl Reconciler for Controller {
             context.events.warn(&Subject::new(resource, &set.meta), "RolloutBlocked", message);
         }
         let old = current.and_then(|current| current.template());
-        let outcome = carry_out(&plan, &writes, &rollout, old.as_ref(), history.template()).await;
+        let mut wake = plan.wake;
+        let outcome =
+            carry_out(&plan, &writes, &rollout, (old.as_ref(), history.template()), &mut wake).await;
         set.write_status(api, resource, &plan.status).await?;
         outcome?;
 
@@ -148,7 +156,7 @@ impl Reconciler for Controller {
             &unused[..unused.len().saturating_sub(kept)],
         )
         .await?;
-        Ok(Action::requeue_if(plan.wake))
+        Ok(Action::requeue_if(wake))
     }
 }
 
@@ -168,8 +176,8 @@ async fn carry_out(
     plan: &Plan,
     writes: &Writes<'_>,
     rollout: &Rollout<'_>,
-    current: Option<&Template>,
-    update: &Template,
+    (current, update): (Option<&Template>, &Template),
+    wake: &mut Option<Duration>,
 ) -> Result<(), Error> {
     let untended = parking_lot::Mutex::new(Vec::new());
     let tend = async |(ordinal, pod): &(i64, Arc<Pod>)| {
@@ -180,17 +188,26 @@ async fn carry_out(
         (From::Current, Some(current)) => writes.create(*ordinal, rollout.current, current),
         _ => writes.create(*ordinal, rollout.update, update),
     };
-    let created = slow_start_distinct(plan.create.iter().map(create).collect()).await;
+    let (mut created, mut held) = (Ok(()), None);
+    if !plan.create.is_empty() {
+        let (set, names) =
+            (&writes.set.meta, Vec::from_iter(plan.create.iter().map(|it| writes.set.pod_name(it.0))));
+        writes.damper.begin(set, names.iter().map(|name| &**name), Moment::now());
+        created = slow_start_distinct(plan.create.iter().map(create).collect()).await.outcome;
+        held =
+            writes.damper.end(set, &Subject::new(writes.sets, set), writes.context).map(|(_, delay)| delay);
+        *wake = wake.iter().copied().chain(held).min();
+    }
     let may_go = |pod: &&Arc<Pod>| {
         let ordinal = writes.set.ordinal_of(&pod.meta.key.name);
         let is_wanted = ordinal.is_some_and(|it| writes.set.ordinals().contains(&it));
         // While pods cannot be made, none that works is given up for an update. A surplus one may make the room.
-        let is_dispensable = created.outcome.is_ok() || pod.has_ended() || !is_wanted;
+        let is_dispensable = (created.is_ok() && held.is_none()) || pod.has_ended() || !is_wanted;
         // A pod must not go before its claims have the owner that decides whether they go too.
         is_dispensable && !untended.lock().contains(&pod.meta.uid)
     };
     let deleted = all(plan.delete.iter().filter(may_go).map(|pod| writes.delete(&pod.meta)).collect()).await;
-    created.outcome.and(tended.outcome).and(deleted.outcome)
+    created.and(tended.outcome).and(deleted.outcome)
 }
 
 #[cfg(test)]

@@ -14,7 +14,8 @@ fn set(spec: Value) -> StatefulSet {
     decode(json!({"metadata": {"name": "web", "uid": "set"}, "spec": with(base, spec)}))
 }
 
-/// A letter for each ordinal: absent `-`, `n`ew, `o`ld, `a`lias of the new, `u`nready, `y`oung, `f`ailed, `t`erminating.
+/// A letter for each ordinal: absent `-`, `n`ew, `o`ld, `a`lias of the new, `u`nready, `y`oung, `f`ailed, `t`erminating,
+/// old and `d`own, or `b`roken by an abandoned template.
 fn pods(states: &str) -> Vec<Arc<Pod>> {
     let pod = |(ordinal, state)| {
         let (revision, changes) = match state {
@@ -22,6 +23,8 @@ fn pods(states: &str) -> Vec<Arc<Pod>> {
             'o' => ("old", json!({})),
             'a' => ("alias", json!({})),
             'u' => ("new", unready()),
+            'b' => ("broken", unready()),
+            'd' => ("old", unready()),
             'y' => ("new", ready_for(1)),
             'f' => ("new", json!({"status": {"phase": "Failed"}})),
             't' => ("new", json!({"metadata": {"deletionTimestamp": NOW}})),
@@ -67,6 +70,9 @@ fn pods_come_go_and_are_replaced_in_order() {
         (parallel(), "oou", &[], &[]),
         (partition(2), "oon", &[], &[]),
         (json!({"updateStrategy": {"type": "OnDelete"}}), "ooo", &[], &[]),
+        (json!({"updateStrategy": {"type": "InPlace"}}), "ooo", &[], &[]),
+        (json!({"podManagementPolicy": "Staggered"}), "---", &[0], &[]),
+        (with(parallel(), json!({"ordinals": {"start": i32::MAX}})), "", &[i64::from(i32::MAX)], &[]),
     ] {
         let plan = plan_for(spec.clone(), states);
         assert_eq!(Vec::from_iter(plan.create.iter().map(|it| it.0)), create, "{spec} {states}");
@@ -88,6 +94,26 @@ fn the_rollout_is_over_when_every_pod_is_new_and_ready() {
 }
 
 #[test]
+fn the_rollout_is_not_over_while_a_pod_is_too_young_to_be_available() {
+    assert_eq!(plan_for(json!({"minReadySeconds": 5}), "ynn").status.current_revision, "old");
+}
+
+#[test]
+fn the_pod_that_an_ordered_rollout_waits_for_in_vain_is_named() {
+    for (spec, states, expected) in [
+        (json!({}), "nnb", Some("web-2")),
+        (json!({}), "odn", Some("web-1")),
+        (json!({}), "oou", None),
+        (json!({"podManagementPolicy": "Parallel"}), "nnb", None),
+        (json!({"updateStrategy": {"type": "OnDelete"}}), "nnb", None),
+        (json!({"updateStrategy": {"rollingUpdate": {"partition": 2}}}), "odn", None),
+    ] {
+        let blocker = plan_for(spec.clone(), states).blocker;
+        assert_eq!(blocker.as_ref().map(|pod| &*pod.meta.key.name), expected, "{spec} {states}");
+    }
+}
+
+#[test]
 fn only_a_plain_number_is_an_ordinal() {
     let names = ["my-web-12", "web-012", "web-+1", "web-20250101120000", "web"];
     assert_eq!(names.map(split_name), [Some(("my-web", 12)), None, None, None, None]);
@@ -100,6 +126,7 @@ fn a_claim_is_owned_by_whatever_it_is_to_go_with() {
     for ([scaled, deleted], replicas, owners, expected) in [
         (["Retain", "Retain"], 0, json!([]), Verdict::Right),
         (["Retain", "Retain"], 1, by_set("set"), Verdict::Change(Keeper::Nobody)),
+        (["Archive", "Archive"], 0, json!([]), Verdict::Right),
         (["Retain", "Delete"], 0, json!([]), Verdict::Change(Keeper::Set)),
         (["Delete", "Delete"], 1, by_set("set"), Verdict::Right),
         (["Delete", "Delete"], 0, by_set("set"), Verdict::Change(Keeper::Pod)),

@@ -10,10 +10,12 @@ use crate::cache::{AnyCache, Cache, Meta};
 use crate::client::{Error, Patch, Resource};
 use crate::controllers::apps::history::REVISION_LABEL;
 use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::ownership::controller_reference;
 use crate::controllers::workload::pod::{Phase, Pod};
 use crate::controllers::workload::pod_writes::Blueprint;
 use crate::controllers::workload::template::Template;
+use crate::lifecycle::Moment;
 use crate::reconcile::{Context, Subject};
 
 pub(super) struct Writes<'a> {
@@ -21,6 +23,7 @@ pub(super) struct Writes<'a> {
     pub(super) sets: &'a Resource,
     pub(super) claims: &'a Cache<Claim>,
     pub(super) set: &'a StatefulSet,
+    pub(super) damper: &'a Damper,
     /// Set once the server has shown the set to be as we saw it. One read serves all pods and claims.
     pub(super) confirmed: OnceCell<()>,
 }
@@ -34,6 +37,9 @@ impl Writes<'_> {
         template: &Template,
     ) -> Result<(), Error> {
         let (set, name) = (self.set, self.set.pod_name(ordinal));
+        if !self.damper.admit(&set.meta, &name, &name, Moment::now()) {
+            return Ok(());
+        }
         let created = async {
             self.tend_claims(ordinal, None).await?;
             let blueprint = Blueprint::new(&set.meta, self.personalised(template, ordinal, revision))?;
@@ -43,7 +49,8 @@ impl Writes<'_> {
                 .create(pods.collection(&set.meta.key.namespace), &blueprint.pod(&name, &owner))
                 .await
         };
-        self.announce(Verb::Create, &name, created.await.map(drop))
+        let outcome = created.await.inspect_err(|_| self.damper.retract(&set.meta, &name));
+        self.announce(Verb::Create, &name, outcome.map(drop))
     }
 
     fn personalised(&self, template: &Template, ordinal: i64, revision: &str) -> Template {

@@ -145,3 +145,33 @@ fn successes_and_failures_each_keep_their_latest() {
     );
     assert_eq!(Vec::from_iter(plan.prune.iter().map(|job| &*job.meta.uid)), ["1", "2"]);
 }
+
+#[test]
+fn a_slot_before_an_edit_of_the_schedule_does_not_run_if_the_stored_state_shows_the_edit() {
+    let (alone, with_more) = (json!({"f:schedule": {}}), json!({"f:schedule": {}, "f:suspend": {}}));
+    for (case, fields, edited, last, runs) in [
+        ("only the schedule was written", &alone, "12:00", "03:00", false),
+        ("the last run was by another schedule", &with_more, "12:00", "03:00", false),
+        ("it may only have been resumed", &with_more, "12:00", "09:00", true),
+        ("the slot came after the edit", &alone, "08:00", "03:00", true),
+    ] {
+        let managed = json!([
+            {"manager": "user", "time": time(&format!("2026-06-01T{edited}")), "fieldsV1": {"f:spec": fields}},
+            {"manager": "kube-controller-manager", "fieldsV1": {"f:status": {"f:lastScheduleTime": {}}}},
+        ]);
+        let cron = decode(json!({
+            "metadata": {"name": "web", "managedFields": managed},
+            "spec": {"schedule": "0 9 * * *", "timeZone": "UTC"},
+            "status": {"lastScheduleTime": time(&format!("2026-05-31T{last}"))},
+        }));
+        let plan = plan(&cron, &[], time("2026-06-01T12:30"));
+        assert_eq!((plan.start.is_some(), plan.wake), (runs, Some(time("2026-06-02T09:00"))), "{case}");
+    }
+}
+
+#[test]
+fn an_unknown_concurrency_policy_neither_replaces_a_job_nor_adds_one() {
+    let running = [job("2026-06-01T11:00", "listed", json!({}))];
+    let plan = plan_for(json!({"concurrencyPolicy": "Queue"}), "2026-06-01T11:00", &running);
+    assert!(plan.start.is_none() && plan.replace.is_empty());
+}

@@ -27,6 +27,7 @@ use writes::Writes;
 
 use crate::cache::{AnyCache, Cache, Key, Term, Text};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::unconfirmed::Unconfirmed;
@@ -38,6 +39,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         jobs: setup.cache::<batch::v1::Job, _>(),
         pods: setup.cache::<core::v1::Pod, _>(),
         unconfirmed: Unconfirmed::default(),
+        damper: Arc::default(),
         streaks: Mutex::default(),
         strays: Strays::new(),
         metrics: Metrics::new(setup.manager.registry())?,
@@ -49,7 +51,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         longest_backoff: Duration::from_secs(60),
         ..named
     };
-    setup.add(settings, Arc::new(controller));
+    setup.add_creator(settings, Arc::new(controller));
     Ok(())
 }
 
@@ -79,6 +81,7 @@ struct Controller {
     jobs: Arc<Cache<Job>>,
     pods: Arc<Cache<Pod>>,
     unconfirmed: Unconfirmed,
+    damper: Arc<Damper>,
     /// Each with its Job's UID.
     streaks: Mutex<HashMap<Key, (Text, Streak)>>,
     strays: Strays,
@@ -89,6 +92,7 @@ impl Reconciler for Controller {
     type Key = Task;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Task>, _: Moment) {
+        self.damper.follow(&self.pods, |pod| !pod.has_ended());
         ownership::wake_owners(&self.jobs, &self.pods, queue);
         let (this, tasks) = (self.clone(), queue.clone());
         self.pods.subscribe(move |change| {
@@ -164,8 +168,9 @@ impl Controller {
         if !plan.dismiss.is_empty() {
             job.confirm_spec(&context.api, &self.jobs.source().resource).await?;
         }
-        let Self { unconfirmed, metrics, .. } = self;
-        let writes = Writes { context, jobs: &self.jobs.source().resource, job: &job, unconfirmed, metrics };
+        let Self { unconfirmed, damper, metrics, .. } = self;
+        let writes =
+            Writes { context, jobs: &self.jobs.source().resource, job: &job, unconfirmed, damper, metrics };
         let outcome = writes.carry_out(&mut plan).await;
         metrics.synced(&job, &plan, outcome.is_ok(), started.elapsed());
         outcome?;

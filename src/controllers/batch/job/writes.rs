@@ -10,6 +10,7 @@ use super::view::{Job, Status, TRACKING, is_tracked};
 use crate::cache::Meta;
 use crate::client::{Api, Error, Patch, Resource};
 use crate::controllers::workload::bulk::all;
+use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::pod::{Index, Pod};
 use crate::controllers::workload::pod_writes::{Blueprint, LONGEST_PREFIX, PodWrites};
 use crate::controllers::workload::template::Template;
@@ -24,6 +25,7 @@ pub(super) struct Writes<'a> {
     pub(super) jobs: &'a Resource,
     pub(super) job: &'a Job,
     pub(super) unconfirmed: &'a Unconfirmed,
+    pub(super) damper: &'a Damper,
     pub(super) metrics: &'a Metrics,
 }
 
@@ -40,8 +42,9 @@ impl Writes<'_> {
             let kinds = kinds.into_iter().map(|index| blueprint(job, template.clone(), index));
             let kinds = kinds.collect::<Result<Vec<_>, _>>()?;
             // One blueprint for each index, or one for all.
-            let created =
-                pods.create(&Vec::from_iter(kinds.iter().cycle().take(plan.create.len())), unconfirmed).await;
+            let blueprints = Vec::from_iter(kinds.iter().cycle().take(plan.create.len()));
+            let (created, held) = pods.create(&blueprints, unconfirmed, self.damper).await;
+            plan.wake = plan.wake.into_iter().chain(held.map(|delay| jiff::Timestamp::now() + delay)).min();
             metrics.created(job, &plan.status, &created);
             plan.status.active += created.succeeded as i64;
             staffed = created.outcome;

@@ -16,7 +16,8 @@ use k8s_openapi::api::resource::v1::ResourceClaim;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use usage::Measure;
-use view::{Quota, Status};
+pub(in crate::controllers) use view::Quota;
+use view::Status;
 
 use crate::cache::{AnyCache, Cache, Caches, Change, Health, Key, Metadata, Term, Text, View};
 use crate::client::Resource;

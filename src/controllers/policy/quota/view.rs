@@ -8,11 +8,11 @@ use crate::controllers::object::{Indexed, Object};
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::quantity::Sum;
 
-pub(super) type Quota = Object<Spec, Status>;
+pub(in crate::controllers) type Quota = Object<Spec, Status>;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
+pub(in crate::controllers) struct Spec {
     /// As text, so that the status repeats it exactly.
     pub(super) hard: BTreeMap<String, String>,
     scopes: Vec<Scope>,
@@ -23,7 +23,7 @@ impl Indexed for Spec {}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Status {
+pub(in crate::controllers) struct Status {
     pub(super) hard: BTreeMap<String, String>,
     pub(super) used: BTreeMap<String, Sum>,
 }
@@ -64,6 +64,19 @@ enum Operator {
     DoesNotExist,
     #[serde(other)]
     Unknown,
+}
+
+impl Status {
+    /// Whether admission, which goes by the status, has other limits than `before`, or knows a usage that it did not.
+    pub(in crate::controllers) fn has_new_terms(&self, before: &Self) -> bool {
+        self.hard != before.hard || self.used.len() > before.used.len()
+    }
+
+    pub(in crate::controllers) fn uses_less(&self, before: &Self) -> bool {
+        self.used
+            .iter()
+            .any(|(name, now)| before.used.get(name).is_some_and(|then| now.millis.0 < then.millis.0))
+    }
 }
 
 impl Expression {
