@@ -154,7 +154,7 @@ impl Discovery {
     async fn document(&self, root: &str) -> Result<Document, Error> {
         let mut request = request(Method::GET, &Path::root(root), "")?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(AGGREGATED));
-        Ok(serde_json::from_slice(&self.client.call(request).await?)?)
+        Ok(crate::json::from_slice(&self.client.call(request).await?)?)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::raw::Raw;
+use super::raw::{self, Raw};
 use super::workload::ownership::{self, Selecting};
 use super::workload::selector::Selector;
 use crate::cache::{Meta, Term, View, WireMeta};
@@ -60,7 +60,7 @@ impl<S: Indexed, T: Part, A: Part> View for Object<S, T, A> {
             spec: S,
             status: T,
         }
-        let Wire::<S, T, A> { metadata, spec, status } = serde_json::from_slice(json)?;
+        let Wire::<S, T, A> { metadata, spec, status } = crate::json::from_slice(json)?;
         let (meta, annotations) = metadata.split();
         Ok(Self { meta, annotations, spec, status, raw: Raw::new(json)? })
     }
@@ -84,7 +84,7 @@ impl<S, T: PartialEq + Serialize, A> Object<S, T, A> {
         let status = serde_json::to_value(status)?;
         self.raw
             .change(&api.brief(), self.meta.key.path(resource).join("status"), |object| {
-                object["status"] = status
+                raw::set_status(object, status)
             })
             .await
     }
@@ -131,8 +131,8 @@ impl<B: Indexed, A: Part> View for Flat<B, A> {
         struct Wire<A: Default> {
             metadata: WireMeta<A>,
         }
-        let (meta, annotations) = serde_json::from_slice::<Wire<A>>(json)?.metadata.split();
-        Ok(Self { meta, annotations, body: serde_json::from_slice(json)?, raw: Raw::new(json)? })
+        let (meta, annotations) = crate::json::from_slice::<Wire<A>>(json)?.metadata.split();
+        Ok(Self { meta, annotations, body: crate::json::from_slice(json)?, raw: Raw::new(json)? })
     }
 
     fn meta(&self) -> &Meta {

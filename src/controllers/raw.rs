@@ -47,3 +47,33 @@ impl Raw {
         serde_json::from_str(&self.0)
     }
 }
+
+/// Replaces an object's status. A time that was read as the nearest that we can hold goes back as it came.
+pub(super) fn set_status(object: &mut Value, mut status: Value) {
+    keep_far_times(&mut status, &object["status"]);
+    object["status"] = status;
+}
+
+fn keep_far_times(new: &mut Value, old: &Value) {
+    match (new, old) {
+        (Value::Object(fields), _) => {
+            fields.iter_mut().for_each(|(name, field)| keep_far_times(field, &old[name]))
+        }
+        (Value::Array(items), Value::Array(before)) => {
+            // Conditions, which change places.
+            for item in items.iter_mut().filter(|item| item["type"].is_string()) {
+                before
+                    .iter()
+                    .find(|it| it["type"] == item["type"])
+                    .inspect(|twin| keep_far_times(item, twin));
+            }
+        }
+        (Value::String(text), Value::String(before)) if text != before && text.starts_with("9999-") => {
+            if crate::json::parse_time(text).is_some_and(|time| Some(time) == crate::json::parse_time(before))
+            {
+                text.clone_from(before);
+            }
+        }
+        _ => {}
+    }
+}

@@ -39,19 +39,19 @@ cronjob-controller:
   byDefault: true
   alias: "cronjob"
   account: "cronjob-controller"
-  watches: ["cronjobs.batch","jobs.batch"]
+  watches: ["cronjobs.batch","jobs.batch","limitranges","namespaces","resourcequotas","serviceaccounts"]
 daemonset-controller:
   built: true
   byDefault: true
   alias: "daemonset"
   account: "daemon-set-controller"
-  watches: ["controllerrevisions.apps","daemonsets.apps","nodes","pods"]
+  watches: ["controllerrevisions.apps","daemonsets.apps","limitranges","namespaces","nodes","pods","resourcequotas","serviceaccounts"]
 deployment-controller:
   built: true
   byDefault: true
   alias: "deployment"
   account: "deployment-controller"
-  watches: ["deployments.apps","pods","replicasets.apps"]
+  watches: ["deployments.apps","limitranges","namespaces","pods","replicasets.apps","resourcequotas","serviceaccounts"]
 device-taint-eviction-controller:
   built: false
   byDefault: false
@@ -84,7 +84,7 @@ ephemeral-volume-controller:
   byDefault: true
   alias: "ephemeral-volume"
   account: "ephemeral-volume-controller"
-  watches: ["persistentvolumeclaims","pods"]
+  watches: ["limitranges","namespaces","persistentvolumeclaims","pods","resourcequotas","serviceaccounts"]
 garbage-collector-controller:
   built: true
   byDefault: true
@@ -102,7 +102,7 @@ job-controller:
   byDefault: true
   alias: "job"
   account: "job-controller"
-  watches: ["jobs.batch","pods"]
+  watches: ["jobs.batch","limitranges","namespaces","pods","resourcequotas","serviceaccounts"]
 kube-apiserver-serving-clustertrustbundle-publisher-controller:
   built: false
   byDefault: false
@@ -169,7 +169,7 @@ pod-garbage-collector-controller:
   byDefault: true
   alias: "podgc"
   account: "pod-garbage-collector"
-  watches: ["nodes","pods"]
+  watches: ["namespaces","nodes","pods"]
 podcertificaterequest-cleaner-controller:
   built: false
   byDefault: false
@@ -178,19 +178,19 @@ replicaset-controller:
   byDefault: true
   alias: "replicaset"
   account: "replicaset-controller"
-  watches: ["pods","replicasets.apps"]
+  watches: ["limitranges","namespaces","pods","replicasets.apps","resourcequotas","serviceaccounts"]
 replicationcontroller-controller:
   built: true
   byDefault: true
   alias: "replicationcontroller"
   account: "replication-controller"
-  watches: ["pods","replicationcontrollers"]
+  watches: ["limitranges","namespaces","pods","replicationcontrollers","resourcequotas","serviceaccounts"]
 resourceclaim-controller:
   built: true
   byDefault: true
   alias: "resource-claim-controller"
   account: "resource-claim-controller"
-  watches: ["pods","resourceclaims.resource.k8s.io","resourceclaimtemplates.resource.k8s.io"]
+  watches: ["limitranges","namespaces","pods","resourceclaims.resource.k8s.io","resourceclaimtemplates.resource.k8s.io","resourcequotas","serviceaccounts"]
 resourcequota-controller:
   built: true
   byDefault: true
@@ -232,7 +232,7 @@ statefulset-controller:
   byDefault: true
   alias: "statefulset"
   account: "statefulset-controller"
-  watches: ["controllerrevisions.apps","persistentvolumeclaims","pods","statefulsets.apps"]
+  watches: ["controllerrevisions.apps","limitranges","namespaces","persistentvolumeclaims","pods","resourcequotas","serviceaccounts","statefulsets.apps"]
 storage-version-migrator-controller:
   built: false
   byDefault: false

@@ -38,7 +38,7 @@ impl View for Revision {
             revision: i64,
             data: Value,
         }
-        let Wire { metadata, revision, mut data } = serde_json::from_slice(json)?;
+        let Wire { metadata, revision, mut data } = crate::json::from_slice(json)?;
         let template = data.pointer_mut("/spec/template").and_then(Value::as_object_mut).map(|template| {
             template.remove("$patch");
             let template = Value::Object(std::mem::take(template));

@@ -24,8 +24,9 @@ const SIGNATURE: &str = "jws-kubeconfig-";
 
 pub(super) struct Token {
     meta: Meta,
-    /// A time that cannot be read has passed.
     pub(super) expiry: Option<Timestamp>,
+    /// It then neither signs nor is deleted. The API server does not accept it either.
+    has_unreadable_expiry: bool,
     /// With its ID, if it is well formed and may sign.
     key: Option<(String, hmac::Key)>,
 }
@@ -38,7 +39,7 @@ impl View for Token {
             metadata: WireMeta,
             data: BTreeMap<String, ByteString>,
         }
-        let Wire { metadata, data } = serde_json::from_slice(json)?;
+        let Wire { metadata, data } = crate::json::from_slice(json)?;
         let (meta, field) =
             (metadata.split().0, |name: &str| data.get(name).map(|it| &it.0[..]).filter(|it| !it.is_empty()));
         let is_id =
@@ -50,9 +51,14 @@ impl View for Token {
         let key = id
             .zip(field("token-secret"))
             .map(|(id, secret)| (id.into(), hmac::Key::new(hmac::HMAC_SHA256, secret)));
-        let expiry =
-            field("expiration").map(|time| String::from_utf8_lossy(time).parse().unwrap_or(Timestamp::MIN));
-        Ok(Self { meta, expiry, key })
+        let expiry = field("expiration").map(|time| crate::json::parse_time(&String::from_utf8_lossy(time)));
+        let has_unreadable_expiry = expiry == Some(None);
+        Ok(Self {
+            meta,
+            expiry: expiry.flatten(),
+            has_unreadable_expiry,
+            key: key.filter(|_| !has_unreadable_expiry),
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -163,7 +169,11 @@ impl Tender for Cleaner {
         &self.0
     }
 
-    async fn tend(&self, token: &Token, Context { api, .. }: &Context) -> Result<Action, Failure> {
+    async fn tend(&self, token: &Token, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
+        if token.has_unreadable_expiry {
+            let message = "Its expiration cannot be read, so it does not work; write it as 2030-01-31T12:00:00Z, or delete it";
+            events.warn(&self.about(token), "InvalidExpiration", message.into());
+        }
         delete_at(api, self.resource(), &token.meta, token.expiry).await
     }
 }

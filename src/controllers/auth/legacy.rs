@@ -83,7 +83,7 @@ impl Controller {
         let tracking = Resource::of::<ConfigMap>()
             .object("kube-system", "kube-apiserver-legacy-service-account-token-tracking");
         let tracking =
-            api.get(tracking).await?.map(|json| serde_json::from_slice::<ConfigMap>(&json)).transpose()?;
+            api.get(tracking).await?.map(|json| crate::json::from_slice::<ConfigMap>(&json)).transpose()?;
         // Uses were recorded only from some time on that day.
         let since = tracking.and_then(|it| it.data?.get("since")?.parse::<Date>().ok());
         if since.is_none_or(|since| since >= day(cutoff)) {

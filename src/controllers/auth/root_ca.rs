@@ -73,7 +73,7 @@ impl View for Published {
             #[serde(default)]
             data: Shared<Labels>,
         }
-        let Wire { metadata, data } = serde_json::from_slice(json)?;
+        let Wire { metadata, data } = crate::json::from_slice(json)?;
         let (meta, annotations) = metadata.split();
         let is_described = annotations.get(DESCRIPTION_KEY).is_some_and(|text| !text.is_empty());
         Ok(Self { meta, is_described, data, raw: Raw::new(json)? })

@@ -18,6 +18,7 @@ fn only_a_live_and_well_formed_token_signs() {
     for (changes, signs) in [
         (json!({}), true),
         (json!({"expiration": ago(-1)}), true),
+        (json!({"expiration": "9999-12-31T23:59:59Z"}), true),
         (json!({"expiration": NOW}), false),
         (json!({"expiration": "soon"}), false),
         (json!({"token-id": "other0"}), false),
@@ -33,8 +34,13 @@ fn only_a_live_and_well_formed_token_signs() {
             .unwrap()
             .iter()
             .map(|(key, it)| (key, BASE64_STANDARD.encode(it.as_str().unwrap())));
-        let token = decode(
+        let token: bootstrap::Token = decode(
             json!({"metadata": {"name": "bootstrap-token-abc123"}, "data": Value::from_iter(encoded)}),
+        );
+        assert_eq!(
+            token.expiry.is_some_and(|it| it <= NOW),
+            changes["expiration"] == json!(NOW),
+            "{changes}"
         );
         let names = Vec::from_iter(bootstrap::signed(&data, &[Arc::new(token)], NOW).into_keys());
         assert_eq!(names, ["jws-kubeconfig-abc123", "kubeconfig"][usize::from(!signs)..], "{changes}");

@@ -92,7 +92,7 @@ impl View for TokenSecret {
             #[serde(rename = "ca.crt")]
             ca: Shared<str>,
         }
-        let Wire { metadata, data } = serde_json::from_slice(json)?;
+        let Wire { metadata, data } = crate::json::from_slice(json)?;
         let (meta, account) = metadata.split();
         let is_set = |value: Option<String>| value.is_some_and(|value| !value.is_empty());
         Ok(Self {

@@ -40,7 +40,7 @@ impl<'a> Pages<'a> {
         self.current = self.collection.clone().query("limit", PAGE).query("continue", &token);
         let page: Page = match self.api.get_as(self.current.clone(), METADATA_LIST).await {
             Err(error) if is_unsupported(&error) => return Ok(None),
-            other => serde_json::from_slice(&other?)?,
+            other => crate::json::from_slice(&other?)?,
         };
         self.next = page.metadata.r#continue.filter(|token| !token.is_empty());
         Ok(Some(page.items.into_iter().flatten().map(|item| item.0).collect()))

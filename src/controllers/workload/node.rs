@@ -154,7 +154,7 @@ struct Allocatable {
     cpu: String,
 }
 
-/// Its times are the node's to write, and are read leniently: a node left out of the cache would be taken for gone.
+/// Its times are the node's to write, and are read leniently.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Condition {
@@ -207,15 +207,15 @@ impl View for Node {
     const PROTOBUF: Option<Message> = Some(protobuf::NODE);
 
     fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        let Wire { metadata, spec, status } = serde_json::from_slice(json)?;
+        let Wire { metadata, spec, status } = crate::json::from_slice(json)?;
         let ((meta, annotations), ready) =
             (metadata.split(), status.conditions.iter().find(|it| it.r#type == "Ready"));
         Ok(Self {
             meta,
             taints: spec.taints,
             conditions: Shared::of(&status.conditions)?,
-            heartbeat: ready.and_then(|it| it.last_heartbeat_time.as_ref()?.parse().ok()),
-            ready_changed: ready.and_then(|it| it.last_transition_time.as_ref()?.parse().ok()),
+            heartbeat: ready.and_then(|it| crate::json::parse_time(it.last_heartbeat_time.as_ref()?)),
+            ready_changed: ready.and_then(|it| crate::json::parse_time(it.last_transition_time.as_ref()?)),
             is_unschedulable: spec.unschedulable,
             has_pod_ranges: !spec.ranges.is_empty(),
             pod_ranges: spec.ranges.iter().filter_map(|it| it.parse().ok()).collect(),

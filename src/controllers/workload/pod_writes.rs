@@ -171,7 +171,7 @@ impl<'a> PodWrites<'a> {
         // Stock's roles may list pods, but not get one.
         let path = self.pods.collection(&self.owner.key.namespace).named(name);
         let list: List =
-            serde_json::from_slice(&self.context.api.get_as(path.clone(), METADATA_LIST).await?)?;
+            crate::json::from_slice(&self.context.api.get_as(path.clone(), METADATA_LIST).await?)?;
         let ours = list.items.into_iter().flatten().find(|pod| pod.0.controller() == Some(&self.reference));
         let version = ours.and_then(|pod| pod.0.version.number());
         version.inspect(|&version| self.context.api.await_version(&path, version));

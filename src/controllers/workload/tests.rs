@@ -253,3 +253,12 @@ fn only_a_loop_of_creating_and_deleting_is_damped_and_only_while_it_lasts() {
         assert!(made < 310 && (100..150).contains(&short), "a loop that ends: {made} {short}");
     }
 }
+
+#[test]
+fn a_time_beyond_our_range_is_written_back_as_it_came() {
+    let far = json!({"type": "Audited", "status": "True", "reason": "", "message": "", "lastTransitionTime": "9999-12-31T23:59:59Z"});
+    let mut object = json!({"status": {"conditions": [far]}});
+    let set: ReplicaSet = decode(object.clone());
+    crate::controllers::raw::set_status(&mut object, json!(set.status));
+    assert_eq!(object["status"]["conditions"], json!([far]));
+}

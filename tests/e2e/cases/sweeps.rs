@@ -35,7 +35,7 @@ async fn plant(cluster: &Cluster) -> [Side<'_>; 2] {
                 .with(json!({"data": {"kubeconfig": "a<b", "jws-kubeconfig-gone00": "x"}})),
         )
         .await;
-    system.create(bootstrap_token("live00", "2999-01-01T00:00:00Z")).await;
+    system.create(bootstrap_token("live00", "9999-12-31T23:59:59Z")).await;
     system.create(bootstrap_token("past00", "2020-01-01T00:00:00Z")).await;
 
     let listed = ["idle", "invalid", "mounted", "used"].map(|name| json!({"name": name}));

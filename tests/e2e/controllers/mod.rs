@@ -1,7 +1,9 @@
 //! The built-in controllers where stock is no guide: under faults, at scale and across a change of leader.
 
+mod beyond_stock;
 mod broken_apis;
 mod distributions;
+mod doubts;
 mod garbage;
 mod lagging;
 mod load;
@@ -15,5 +17,7 @@ mod revisions;
 mod settings;
 mod signing;
 mod slots;
+mod stage;
+mod stalls;
 mod tokens;
 mod volumes;

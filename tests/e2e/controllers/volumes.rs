@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
+use regent::sandbox::Signal;
 use serde_json::json;
 
 use crate::differential::Side;
@@ -18,14 +19,14 @@ async fn is_attached_to(side: &mut Side<'_>, nodes: &str) -> Check {
 }
 
 #[tokio::test]
-async fn an_attachment_that_may_have_been_made_keeps_the_disk_from_other_nodes() {
+async fn a_disk_that_may_be_attached_or_mounted_stays_where_it_is() {
     let cluster = Cluster::dedicated().await;
     let (namespace, proxy) = (cluster.inhabitable("doubt").await, cluster.proxy());
     let mut side = Side::new(&cluster, &namespace, &[("storage.k8s.io/v1", "VolumeAttachment")]);
     let unseen = proxy.inject(Match::watch("/volumeattachments"), Fault::HoldEvents);
     proxy.inject(Match::request(Method::POST, "/volumeattachments").times(1), Fault::CutReply);
     let launch = cluster.regent().via(&proxy).flag("--controllers=attachdetach,persistentvolume-binder");
-    let _leader = launch.start().await;
+    let leader = launch.start().await;
     for manifest in [
         attaching_node("a"),
         attaching_node("b"),
@@ -44,4 +45,15 @@ async fn an_attachment_that_may_have_been_made_keeps_the_disk_from_other_nodes()
         .await;
     unseen.release();
     eventually("it moves", async || is_attached_to(&mut side, "b").await).await;
+
+    // A leader that never saw the node cannot know what it had mounted.
+    leader.signal(Signal::Kill);
+    side.attach().await;
+    side.delete("Node/guest-{ns}-b").await;
+    side.kubectl.run("delete pod second --force --wait=false").await;
+    let flags =
+        ["--controllers=attachdetach", "--disable-force-detach-on-timeout=true", "--leader-elect=false"];
+    let successor = cluster.regent().flags(flags).start().await;
+    successor.logged("controller started").await;
+    throughout(Duration::from_secs(3), "it stays", async || is_attached_to(&mut side, "b").await).await;
 }

@@ -10,7 +10,7 @@ use super::view::{Deployment, Status};
 use crate::cache::{AnyCache, Cache, Key, Meta};
 use crate::client::{Error, Path, Resource};
 use crate::controllers::apps::replicaset::ReplicaSet;
-use crate::controllers::raw::Raw;
+use crate::controllers::raw::{self, Raw};
 use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::ownership::{controller_reference, is_controlled_by};
 use crate::controllers::workload::template::{Digest, HASH_LABEL, Template};
@@ -173,7 +173,7 @@ impl Writes<'_> {
             return Ok(());
         }
         let mut object = self.deployment.raw.edit()?;
-        object["status"] = serde_json::to_value(status)?;
+        raw::set_status(&mut object, serde_json::to_value(status)?);
         if let Some(revision) = revision {
             object["metadata"]["annotations"][REVISION] = revision.as_str().into();
         }

@@ -48,7 +48,7 @@ async fn is_allowed(
     });
     let review = json!({"spec": {"user": username, "uid": uid, "groups": groups, "extra": extra, "resourceAttributes": attributes}});
     let answer = api.create(Resource::of::<SubjectAccessReview>().collection(""), &review).await?;
-    Ok(serde_json::from_slice::<SubjectAccessReview>(&answer)?.status.is_some_and(|status| status.allowed))
+    Ok(crate::json::from_slice::<SubjectAccessReview>(&answer)?.status.is_some_and(|status| status.allowed))
 }
 
 impl Tender for Controller {

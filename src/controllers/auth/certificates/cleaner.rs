@@ -36,7 +36,9 @@ pub(super) fn expiry(SigningRequest { meta, status, .. }: &SigningRequest) -> Op
         let (_, block) = x509_parser::pem::parse_x509_pem(&pem.0).ok()?;
         Timestamp::from_second(block.parse_x509().ok()?.validity().not_after.timestamp()).ok()
     });
-    let pending = (status.conditions == Default::default()).then(|| meta.created + UNANSWERED);
+    let pending = (status.conditions == Default::default())
+        .then(|| meta.created.checked_add(UNANSWERED).ok())
+        .flatten();
     [issued.and(after("Approved")), after("Denied"), after("Failed"), end, pending]
         .into_iter()
         .flatten()

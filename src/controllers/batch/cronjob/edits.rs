@@ -36,7 +36,7 @@ impl Edits {
         struct Wire {
             metadata: ManagedFields<Fields>,
         }
-        let entries = serde_json::from_slice::<Wire>(json)?.metadata.entries;
+        let entries = crate::json::from_slice::<Wire>(json)?.metadata.entries;
         let timing = entries.iter().filter(|entry| TIMING.iter().any(|field| owns(entry, "f:spec", field)));
         let has_no_more =
             |entry: &&Entry<Fields>| entry.fields.values().flatten().all(|(it, _)| TIMING.contains(&&**it));

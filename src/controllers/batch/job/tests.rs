@@ -143,3 +143,20 @@ proptest! {
         prop_assert_eq!((indexes.count() as usize, indexes.gaps(end).collect()), (members.len(), gaps));
     }
 }
+
+#[test]
+fn unknown_rules_and_extreme_numbers_fail_no_job() {
+    let rule = |action, operator| json!({"podFailurePolicy": {"rules": [{"action": action, "onExitCodes": {"operator": operator, "values": [2]}}]}});
+    for spec in [
+        rule("Quarantine", "NotIn"),
+        rule("FailJob", "Above"),
+        json!({"podFailurePolicy": {"rules": null}}),
+        json!({"podReplacementPolicy": "Never"}),
+        json!({"activeDeadlineSeconds": i64::MAX}),
+        json!({"parallelism": i32::MAX, "completions": i32::MAX, "completionMode": "Indexed"}),
+    ] {
+        let job: Job = decode(json!({"spec": spec}));
+        let plan = plan(&job, &[tracked("failed", exited(1, 3600))], &Streak::default(), NOW);
+        assert!(plan.status.holds("FailureTarget").is_none() && !plan.create.is_empty(), "{spec}");
+    }
+}

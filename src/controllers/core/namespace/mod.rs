@@ -110,7 +110,8 @@ impl Reconciler for Controller {
 
         let report = sweep::sweep(&context.api, &catalog, &key.name).await?;
         let stored =
-            Option::<Conditions>::deserialize(&namespace["status"]["conditions"])?.unwrap_or_default();
+            crate::json::from_str::<Option<Conditions>>(&namespace["status"]["conditions"].to_string())?
+                .unwrap_or_default();
         let mut conditions = stored.clone();
         report.write_into(&mut conditions, Timestamp::now());
         if conditions != stored {

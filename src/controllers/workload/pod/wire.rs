@@ -1,6 +1,6 @@
 //! A pod as the server sends it.
 //!
-//! A status is anyone's to write, and a pod left out of the cache would be created again. So times and numbers
+//! A status is anyone's to write, and a pod that cannot be decoded holds its owner up. So times and numbers
 //! in text are parsed leniently.
 
 use std::borrow::Cow;
@@ -142,7 +142,7 @@ struct Condition<'a> {
 }
 
 pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
-    let Wire { metadata, mut spec, status } = serde_json::from_slice(json)?;
+    let Wire { metadata, mut spec, status } = crate::json::from_slice(json)?;
     let reports = status.container_statuses.iter().chain(&status.init_container_statuses);
     spec.granted = reports.filter_map(|it| Some((it.name.clone(), it.resources?))).collect();
     spec.cannot_resize =
@@ -220,7 +220,7 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
 }
 
 fn time(text: Option<&str>) -> Option<Timestamp> {
-    text?.parse().ok()
+    crate::json::parse_time(text?)
 }
 
 /// The one node that an affinity names, as a DaemonSet's pods do.

@@ -119,6 +119,13 @@ async fn scales_by_each_kind_of_metric() {
         ),
         row("container", two, json!([{"type": "ContainerResource", "containerResource": of_app}]), 8),
         row(
+            "partial",
+            &["app=900m", "app=900m", "side=1"],
+            json!([{"type": "ContainerResource", "containerResource": of_app}]),
+            9,
+        ),
+        row("lower", two, json!([percent("cpu", 30)]), 3).with(json!({"scaleTargetRef": {"kind": "widget"}})),
+        row(
             "pods",
             two,
             json!([{"type": "Pods", "pods": {"metric": {"name": "load"}, "target": average("2")}}]),
@@ -154,6 +161,35 @@ async fn pods_that_are_unready_or_silent_and_metrics_that_fail_hold_it_back() {
         row("off", &[], cpu(), 0).inactive("ScalingDisabled"),
     ];
     finish(run("held", &rows).await).await;
+}
+
+#[tokio::test]
+async fn a_pod_without_the_container_of_a_metric_counts_as_missing() {
+    let mut s = Scenario::new("container").await;
+    let status = json!({"replicas": 3, "selector": "app"});
+    s.create(object("Widget", "web").with(json!({"spec": {"replicas": 3}, "status": status}))).await;
+    for (name, container) in [("a", "app"), ("b", "app"), ("c", "renamed")] {
+        let containers = json!([{"name": container, "image": "v1", "resources": {"requests": {"cpu": "1"}}}]);
+        let usage = metadata(json!({"annotations": {USAGE: format!("{container}=1")}}));
+        s.create(
+            object("Pod", name)
+                .with(template("v1"))
+                .with(usage)
+                .with(spec(json!({"containers": containers}))),
+        )
+        .await;
+    }
+    s.checkpoint("running", |w| w.all("Pod").all(|pod| pod["status"]["phase"] == "Running")).await;
+    let of_app = json!({"name": "cpu", "container": "app", "target": {"type": "Utilization", "averageUtilization": 50}});
+    s.create(autoscaler(
+        "Widget",
+        "web",
+        json!({"metrics": [{"type": "ContainerResource", "containerResource": of_app}]}),
+    ))
+    .await;
+    s.checkpoint("scaled", |w| w.get("Widget/web")["spec"]["replicas"] == 6 && reasons(w, "web") == FREE)
+        .await;
+    finish(s).await;
 }
 
 #[tokio::test]

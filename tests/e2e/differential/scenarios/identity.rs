@@ -93,4 +93,9 @@ async fn an_aggregated_role_follows_its_parts() {
     s.checkpoint("gathered", rules(2)).await;
     s.delete("ClusterRole/{ns}-a").await;
     s.checkpoint("narrowed", rules(1)).await;
+    s.delete("ClusterRole/{ns}-b").await;
+    s.delete("ClusterRole/{ns}-c").await;
+    s.checkpoint("revoked", rules(0)).await;
+    s.patch(&key, json!({"rules": role("", "watch")["rules"]})).await;
+    s.checkpoint("a user's rules stay while nothing is selected", rules(1)).await;
 }

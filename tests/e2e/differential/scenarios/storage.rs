@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::differential::cluster_manifests::{
-    attaching_node, attributes_class, claim, mounting, placed, volume, with_ephemeral_volume,
+    attaching_node, attributes_class, claim, mounting, placed, quota, volume, with_ephemeral_volume,
 };
 use crate::differential::manifests::{With, metadata, object, out_of_service, spec};
 use crate::differential::{Scenario, World};
@@ -153,4 +153,60 @@ async fn a_volume_is_on_one_node_at_a_time_and_stays_while_it_is_mounted() {
     s.kubectl("delete pod second --force --wait=false").await;
     s.checkpoint("forced", is_at("", "")).await;
     s.has_stocks_metrics("attach_detach_controller_").await;
+}
+
+#[tokio::test]
+async fn huge_sizes_are_told_apart_and_a_grown_volume_shows_its_earlier_size() {
+    let mut s = Scenario::new("sizes").await;
+    let earlier =
+        |size| metadata(json!({"annotations": {"volume.alpha.kubernetes.io/pre-resize-capacity": size}}));
+    s.create(class("Immediate")).await;
+    s.create(volume("huge", "9Pi").with(earlier("garbled"))).await;
+    s.create(volume("grown", "2Gi").with(earlier("1024Mi"))).await;
+    s.checkpoint("on offer", |w| volumes(w, ["huge", "grown"]) == ["Available"; 2]).await;
+    s.create(claim("greedy", "100Pi")).await;
+    s.checkpoint("too large", |w| {
+        claims(w, ["greedy"]) == ["Pending"] && w.has_event("ExternalProvisioning")
+    })
+    .await;
+    s.create(claim("huge", "9Pi")).await;
+    s.create(claim("grown", "1Gi")).await;
+    s.checkpoint("bound", |w| {
+        let size = |name| &w.get(&format!("PersistentVolumeClaim/{name}"))["status"]["capacity"]["storage"];
+        size("huge") == "9Pi" && size("grown") == "1Gi"
+    })
+    .await;
+    s.create(quota("all", &["requests.storage"], json!({}))).await;
+    s.checkpoint("summed", |w| {
+        w.get("ResourceQuota/all")["status"]["used"]["requests.storage"] == "114294785Gi"
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_deleted_node_keeps_only_the_disk_that_it_had_mounted() {
+    let mut s = Scenario::new("departure").await.comparing("storage.k8s.io/v1", "VolumeAttachment");
+    s.create(attaching_node("a")).await;
+    for (name, size) in [("idle", "1Gi"), ("mounted", "2Gi")] {
+        s.create(volume(name, size)).await;
+        s.checkpoint("on offer", |w| volumes(w, [name]) == ["Available"]).await;
+        s.create(claim(name, size)).await;
+        s.checkpoint("bound", |w| claims(w, [name]) == ["Bound"]).await;
+        s.create(placed(name, "guest-{ns}-a").with(mounting(name))).await;
+        s.checkpoint("attaching", |w| w.count("VolumeAttachment") == w.count("Pod")).await;
+        s.attach().await;
+    }
+    s.checkpoint("attached", |w| w.all("Node").all(|node| node["status"]["volumesAttached"][1].is_object()))
+        .await;
+    s.patch_status("Node/guest-{ns}-a", json!({"volumesInUse": ["kubernetes.io/csi/{ns}^mounted"]})).await;
+    s.delete("Node/guest-{ns}-a").await;
+    s.checkpoint("the node has gone", |w| w.count("Node") == 0 && w.count("VolumeAttachment") == 2).await;
+    s.kubectl("delete pod --all --force --wait=false").await;
+    s.checkpoint("one is detached", |w| {
+        let sources = w
+            .all("VolumeAttachment")
+            .map(|it| it["spec"]["source"]["persistentVolumeName"].as_str().unwrap());
+        sources.map(|name| name.ends_with("mounted")).eq([true])
+    })
+    .await;
 }

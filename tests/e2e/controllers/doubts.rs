@@ -1,0 +1,147 @@
+//! Nothing is destroyed for a reason that only a cache has.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::differential::Side;
+use crate::differential::cluster_manifests::{
+    attaching_node, claim, conditions, mounting, placed, running_at, volume,
+};
+use crate::differential::manifests::{
+    With, daemon, guest_node, job, metadata, object, out_of_service, pod_spec, spec, stateful, with_claim,
+    workload,
+};
+use crate::harness::{Cluster, Fault, Match, Proxy, eventually, holds};
+
+/// An overlay, which lists and watches show and no other read does.
+const MIRAGE: &str = "example.com/cached";
+
+fn show_mirage(object: &mut Value) {
+    if let Some(overlay) = object["metadata"]["annotations"][MIRAGE].as_str().map(|it| it.parse().unwrap()) {
+        *object = object.take().with(overlay);
+    }
+}
+
+async fn mislead(side: &Side<'_>, key: &str, overlay: Value) {
+    side.patch(key, "", &metadata(json!({"annotations": {MIRAGE: overlay.to_string()}}))).await;
+}
+
+/// A second read shows that the first one stopped the write.
+async fn asks_twice(proxy: &Proxy, path: &str, query: &str) {
+    let (end, reads) = (path.to_owned(), Match::request(Method::GET, path).query(query));
+    let reads = reads.and(move |read| read.path.ends_with(&end));
+    eventually(&format!("it has read {path}?{query} twice"), async || holds!(proxy.seen(&reads).len() >= 2))
+        .await;
+    let deletes = proxy.seen(&Match::request(Method::DELETE, ""));
+    assert!(deletes.is_empty(), "{deletes:?}");
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_denies() {
+    let cluster = Cluster::dedicated().await;
+    let proxy = cluster.proxy();
+    let kinds = [
+        "nodes",
+        "namespaces",
+        "pods",
+        "deployments",
+        "replicasets",
+        "statefulsets",
+        "jobs",
+        "persistentvolumeclaims",
+    ];
+    let fills_a_cache = Match::request(Method::GET, "").and(move |read| {
+        kinds.iter().any(|kind| read.path.ends_with(kind))
+            && !read.path.contains("/namespaces/")
+            && !read.query.contains("fieldSelector")
+    });
+    proxy.inject(fills_a_cache, Fault::EditObjects(show_mirage));
+    let launch = cluster
+        .regent()
+        .via(&proxy)
+        .flags(["--node-monitor-grace-period=1h", "--node-startup-grace-period=1h"]);
+    let _leader = launch.start().await;
+    let side = async |name| {
+        let namespace = cluster.inhabitable(name).await;
+        (Side::new(&cluster, &namespace, &[("v1", "Pod"), ("v1", "Namespace")]), namespace)
+    };
+
+    let retention = json!({"podManagementPolicy": "Parallel", "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    for (manifest, plural, field) in [
+        (with_claim(stateful(2)).with(spec(retention)), "statefulsets", "replicas"),
+        (workload("ReplicaSet", 2), "replicasets", "replicas"),
+        (workload("Deployment", 2), "deployments", "replicas"),
+        (job(json!({"parallelism": 2})), "jobs", "parallelism"),
+    ] {
+        let ((mut side, ns), key) =
+            (side("scaled").await, format!("{}/web", manifest["kind"].as_str().unwrap()));
+        side.create(manifest).await;
+        cluster.has_pods(&ns, 2).await;
+        mislead(&side, &key, spec(json!({field: 0}))).await;
+        asks_twice(&proxy, &format!("/{ns}/{plural}/web"), "").await;
+        assert!(!side.kubectl.run("get pvc --output=json").await.contains("ownerReferences"));
+    }
+
+    let (mut tainted, ns) = side("tainted").await;
+    tainted.create(guest_node("a").with(json!({"status": conditions(&[("Ready", "True")])}))).await;
+    tainted.create(daemon().with(pod_spec(json!({"nodeName": "guest-{ns}-a"})))).await;
+    cluster.has_pods(&ns, 1).await;
+    mislead(&tainted, "Node/guest-{ns}-a", spec(json!({"taints": [{"key": "a", "effect": "NoExecute"}]})))
+        .await;
+    asks_twice(&proxy, &format!("/nodes/guest-{ns}-a"), "").await;
+    asks_twice(&proxy, "/nodes", &format!("guest-{ns}-a")).await;
+
+    // The taint that the lifecycle controller would add is there, or its write would fail first.
+    let unreachable =
+        spec(json!({"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}));
+    for (overlay, is_terminating) in [
+        (out_of_service(), true),
+        (unreachable.with(json!({"status": conditions(&[("Ready", "Unknown")])})), false),
+    ] {
+        let (mut side, ns) = side("lost").await;
+        side.create(guest_node("a")).await;
+        side.create(placed("user", "guest-{ns}-a")).await;
+        side.patch("Pod/user", "status", &json!({"status": running_at(&["10.1.0.1"], true)})).await;
+        if is_terminating {
+            side.delete("Pod/user").await;
+        }
+        mislead(&side, "Node/guest-{ns}-a", overlay).await;
+        asks_twice(&proxy, &format!("/nodes/guest-{ns}-a"), "").await;
+        assert!(proxy.seen(&Match::write(&format!("/{ns}/pods/"))).is_empty());
+    }
+
+    let (mut disks, ns) = side("mounted").await;
+    for manifest in [
+        attaching_node("a"),
+        volume("disk", "1Gi"),
+        claim("data", "1Gi"),
+        placed("user", "guest-{ns}-a").with(mounting("data")),
+    ] {
+        disks.create(manifest).await;
+    }
+    eventually("it is being attached", async || holds!(cluster.has("default", "volumeattachments").await))
+        .await;
+    mislead(&disks, "Pod/user", json!({"status": {"phase": "Succeeded"}})).await;
+    asks_twice(&proxy, &format!("/{ns}/pods"), "spec.nodeName").await;
+
+    let (mut bound, ns) = side("bound").await;
+    bound.create(volume("disk", "1Gi")).await;
+    bound.create(claim("data", "1Gi")).await;
+    bound.kubectl.run("wait pvc/data --for=jsonpath={.status.phase}=Bound").await;
+    mislead(&bound, "PersistentVolumeClaim/data", spec(json!({"volumeName": "another"}))).await;
+    eventually("it has read the claim", async || {
+        holds!(
+            !proxy
+                .seen(&Match::request(Method::GET, &format!("/{ns}/persistentvolumeclaims/data")))
+                .is_empty()
+        )
+    })
+    .await;
+
+    let (mut doomed, ns) = side("doomed").await;
+    doomed.create(object("ConfigMap", "kept")).await;
+    mislead(&doomed, "Namespace/{ns}", metadata(json!({"deletionTimestamp": "2020-01-01T00:00:00Z"}))).await;
+    asks_twice(&proxy, &format!("/namespaces/{ns}"), "").await;
+    let volume = format!("get pv/{}-disk --output=jsonpath={{.status.phase}}", bound.namespace);
+    assert_eq!(bound.kubectl.run(&volume).await, "Bound");
+}
