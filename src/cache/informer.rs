@@ -1,63 +1,97 @@
 //! Keeps one cache current: list, then watch, and list again when the watch cannot resume.
 
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, StatusCode};
+use http_body_util::BodyExt;
 use prometheus::{IntCounterVec, IntGaugeVec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::reader::{Events, Form, Page, Position, Positioned};
+use super::recovery::{Fault, Next, Recovery, is_ahead_of_server};
 use super::shared::Listing;
+use super::undecodable::Entry;
 use super::wire::next_chunk;
-use super::{AnyCache, Cache, Health, Metadata, Version, View};
+use super::{AnyCache, Cache, Health, History, Meta, Metadata, Trail, Version, View, Witness};
 use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, protobuf, request};
 use crate::lifecycle::Moment;
 
 const PAGE: &str = "500";
 /// For the numerous kinds. etcd counts all that remain for each page, so many small ones take quadratic time.
 const LARGE_PAGE: &str = "2000";
+/// A quiet watch shows that it is alive only by ending when it is due to, so it is kept short. The lengths are
+/// spread out, so that watches do not end together.
+const WATCH_SECONDS: RangeInclusive<u64> = 15..=20;
+const LONG_WATCH_SECONDS: RangeInclusive<u64> = 300..=600;
+const PROBE_SECONDS: u64 = 2;
+/// How late or early a watch may end.
+const LEEWAY: Duration = Duration::from_secs(3);
 /// The server sends a bookmark every minute, so a longer silence means a dead connection.
-const WATCH_PATIENCE: Duration = Duration::from_secs(80);
-/// A watch that keeps ending at once is reopened no faster than this.
-const REWATCH_PERIOD: Duration = Duration::from_millis(500);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// A refused connection costs the server nothing, and its return should be noticed soon.
-const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+const LONGEST_SILENCE: Duration = Duration::from_secs(80);
+/// For an answer that was not known to be slow.
+const FIRST_PATIENCE: Duration = Duration::from_secs(20);
+/// A request that takes longer gives its turn to the next kind's.
+const TURN: Duration = Duration::from_secs(1);
 
-/// What every informer of one manager shares.
-#[derive(Clone)]
+/// What one informer works with.
 pub(crate) struct Feed {
+    /// Its own, so that no kind can use up another's requests.
     pub(super) client: Client,
-    pub(super) undecodable: IntCounterVec,
+    pub(super) history: Arc<History>,
+    pub(super) metrics: Metrics,
+    pub(super) found_undecodable: Arc<Notify>,
+    /// Set for a kind that was found by discovery. Those take turns, and their servers may be anyone's.
+    pub(super) turns: Option<Arc<Semaphore>>,
+    /// Whether its watches last for minutes, which costs the server less and hides a frozen one for longer.
+    pub(super) watches_long: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Metrics {
+    pub(super) undecodable_total: IntCounterVec,
+    pub(super) undecodable: IntGaugeVec,
     pub(super) failing: IntGaugeVec,
 }
 
-pub(super) async fn run<V: View>(cache: &Cache<V>, feed: &Feed) {
-    let mut informer = Informer { cache, feed, resume: None, retry: FIRST_RETRY };
+pub(super) async fn run<V: View>(cache: Arc<Cache<V>>, feed: Feed) {
+    let trail = feed.history.trail(cache.source().resource.clone(), Some(cache.clone()));
     let mut status = cache.status();
+    let mut informer = Informer {
+        cache,
+        feed,
+        trail,
+        position: None,
+        next: Next::List,
+        recovery: Recovery::default(),
+        patience: FIRST_PATIENCE,
+        had_undecodable: false,
+    };
     loop {
-        let wanted = status.borrow().wanted;
-        if status.borrow().needs_list() {
-            informer.resume = None;
-        }
+        let (began, must_list) = (Moment::now(), status.borrow().needs_list());
         tokio::select! {
-            () = informer.step() => {}
-            // A list under way may have begun late enough, but it is rare that one is, and this is simpler.
-            _ = status.wait_for(|status| status.wanted > wanted && status.needs_list()) => {}
+            () = async { sleep(informer.step(must_list).await).await } => {}
+            // A list that began late enough is left to finish.
+            _ = status.wait_for(|status| status.needs_list() && (!must_list || status.wanted > began)) => {}
         }
     }
 }
 
-struct Informer<'a, V: View> {
-    cache: &'a Cache<V>,
-    feed: &'a Feed,
-    /// Where to watch from. `None` if a list must come first.
-    resume: Option<Version>,
-    retry: Duration,
+struct Informer<V: View> {
+    cache: Arc<Cache<V>>,
+    feed: Feed,
+    trail: Trail,
+    /// Where to watch from.
+    position: Option<Version>,
+    next: Next,
+    recovery: Recovery,
+    patience: Duration,
+    had_undecodable: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,143 +111,243 @@ enum EventType {
     Error,
 }
 
-/// A kind that is no longer watched, such as a deleted CRD's, is not failing.
-impl<V: View> Drop for Informer<'_, V> {
+/// A kind that is no longer watched, such as a deleted CRD's, leaves no series.
+impl<V: View> Drop for Informer<V> {
     fn drop(&mut self) {
-        let _ = self.feed.failing.remove_label_values(&[self.cache.source().to_string()]);
+        let (Metrics { undecodable_total, undecodable, failing }, source) =
+            (&self.feed.metrics, self.cache.source());
+        let _ = [failing, undecodable].map(|gauge| gauge.remove_label_values(&[source.to_string()]));
+        let _ = undecodable_total.remove_label_values(&[source.resource.to_string()]);
     }
 }
 
-impl<V: View> Informer<'_, V> {
-    async fn step(&mut self) {
-        let outcome = match self.resume.clone() {
-            None => self.list().await,
-            Some(version) => self.watch(version).await,
-        };
-        let Err(error) = outcome else { return };
-        let resource = self.cache.source();
-        // Unless the server has objected to it, the position is good, and resuming is far cheaper than a list.
-        if matches!(error, Error::Refused(_) | Error::Undecodable { .. } | Error::Malformed(_)) {
-            self.resume = None;
+impl<V: View> Informer<V> {
+    /// One list or one watch. Returns how long to wait before the next.
+    async fn step(&mut self, must_list: bool) -> Duration {
+        if let Err(error) = self.feed.history.confirm().await {
+            return self.recover(&error.into());
         }
-        if error.has_code(StatusCode::GONE) {
-            tracing::debug!(%resource, "the watch is too far behind; listing again");
-        } else if error.is_not_found() {
+        let from = self.position.as_ref().and_then(|position| self.trail.resumes_at(position));
+        let listed = match (from.filter(|_| !must_list), std::mem::replace(&mut self.next, Next::Resume)) {
+            (Some(from), Next::Resume) => {
+                return self.watch(from).await.map_or_else(|fault| self.recover(&fault), |()| Duration::ZERO);
+            }
+            (Some(_), Next::ListFromCache) => self.list(self.trail.reach()).await,
+            _ => self.list(None).await,
+        };
+        let Err(error) = listed else { return Duration::ZERO };
+        let pause = self.recovery.after_list(&error);
+        self.report(&error.into());
+        pause
+    }
+
+    fn recover(&mut self, fault: &Fault) -> Duration {
+        let others_work = self.feed.history.is_alive();
+        match fault {
+            Fault::Request(Error::Refused(_)) => self.trail.closed(),
+            _ => self.trail.broke(),
+        }
+        if !self.recovery.is_routine(fault) {
+            self.report(fault);
+        }
+        let pause;
+        (pause, self.next) = self.recovery.after_watch(fault, others_work);
+        pause
+    }
+
+    fn report(&self, fault: &Fault) {
+        let resource = self.cache.source();
+        if matches!(fault, Fault::Request(error) if error.is_not_found()) {
             // What is cached stays: were this 404 a passing fault, an emptied cache would read as deletions.
             if self.set_health(Health::NotServed) {
                 tracing::info!(%resource, "the API server does not serve this resource");
             }
-        } else if self.set_health(Health::Failing(error.to_string())) {
-            tracing::warn!(%resource, %error, "cannot list or watch; retrying");
+        } else if self.set_health(Health::Failing(fault.to_string())) {
+            tracing::warn!(%resource, error = %fault, "cannot list or watch; retrying");
         }
-        let longest = if matches!(error, Error::NotSent(_)) { LONGEST_RECONNECT } else { LONGEST_RETRY };
-        let pause = self.retry.min(longest);
-        self.retry = pause * 2;
-        sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.)).await;
     }
 
-    /// Asks for no resourceVersion, so the answer is never older than the request.
-    async fn list(&mut self) -> Result<(), Error> {
-        let began = Moment::now();
+    /// With `not_older_than` the server answers from its own cache. Without, the answer is never older than the request.
+    async fn list(&mut self, not_older_than: Option<u64>) -> Result<(), Error> {
+        let (began, restores) = (Moment::now(), self.feed.history.restores());
         let limit = if V::PROTOBUF.is_some() && !V::METADATA_ONLY { LARGE_PAGE } else { PAGE };
-        let (listing, version) = match self.pages(limit).await {
+        let listing = match self.pages(limit, not_older_than).await {
+            Err(error) if not_older_than.is_some() && is_ahead_of_server(&error) => {
+                self.pages(limit, None).await
+            }
             // Paging took longer than etcd keeps history.
-            Err(error) if error.has_code(StatusCode::GONE) => self.pages("").await?,
-            other => other?,
+            Err(error) if error.has_code(StatusCode::GONE) => self.pages("", None).await,
+            other => other,
         };
-        tracing::debug!(resource = %self.cache.source().resource, objects = listing.len(), "listed");
-        self.cache.replace(listing, &version, began);
-        self.set_health(Health::Watching);
-        self.resume = Some(version);
+        self.patience =
+            if matches!(listing, Err(Error::Unanswered(_))) { REQUEST_TIMEOUT } else { FIRST_PATIENCE };
+        let listing = listing?;
+        self.recovery.last_list_took = Moment::now().since(began);
+        self.feed.history.confirm().await?;
+        if self.feed.history.restores() != restores {
+            self.next = Next::List;
+            return Ok(());
+        }
+        tracing::debug!(resource = %self.cache.source().resource, objects = listing.entries.len(), "listed");
+        let newest = listing.entries.iter().map(Entry::meta).max_by_key(|meta| meta.version.number());
+        self.trail.opened();
+        self.trail.showed_life(listing.version.number(), self.witness(newest));
+        self.position = Some(listing.version.clone());
+        self.cache.replace(listing);
+        self.count_undecodable();
+        // Lists that stand in for a watch do not make the cache well.
+        if !self.recovery.is_probing() || self.cache.status().borrow().health == Health::NotServed {
+            self.set_health(Health::Watching);
+        }
         Ok(())
     }
 
-    async fn pages(&self, limit: &str) -> Result<(Listing<V>, Version), Error> {
-        let mut listing = Listing::new();
-        let mut position = Position::default();
+    async fn pages(&self, limit: &str, not_older_than: Option<u64>) -> Result<Listing<V>, Error> {
+        let consistent_at = not_older_than.is_none().then(Moment::now);
+        // In another history the same version may have other content.
+        let can_reuse = self.trail.reach().is_some();
+        let mut entries = Vec::new();
+        let mut path = self.path().query("limit", limit);
+        if let Some(version) = not_older_than {
+            path = path
+                .query("resourceVersion", &version.to_string())
+                .query("resourceVersionMatch", "NotOlderThan");
+        }
         loop {
-            let path = self.path().query("limit", limit).query("continue", &position.r#continue);
-            let (mut body, form) = self.open(path, Page::accept::<V>()).await?;
+            let (mut body, form) = self.open(path, Page::accept::<V>(), self.patience).await?;
             let mut page = Page::new(form);
-            while let Some(chunk) = next_chunk(&mut body, REQUEST_TIMEOUT).await? {
+            while let Some(chunk) = next_chunk(&mut body, self.patience).await? {
                 page.feed(&chunk, &mut |json| {
-                    listing.extend(self.decode(json).map(|new| self.cache.reuse(new)))
+                    let entry = self.decode(json);
+                    entries
+                        .extend(entry.map(|entry| if can_reuse { self.cache.reuse(entry) } else { entry }));
                 })?;
             }
-            position = page.finish()?;
-            if position.r#continue.is_empty() {
-                return Ok((listing, Version::parse(&position.resource_version)));
+            let Position { resource_version, r#continue } = page.finish()?;
+            if r#continue.is_empty() {
+                return Ok(Listing { entries, version: Version::parse(&resource_version), consistent_at });
             }
+            path = self.path().query("limit", limit).query("continue", &r#continue);
         }
     }
 
-    async fn watch(&mut self, from: Version) -> Result<(), Error> {
-        let opened = Instant::now();
+    /// Succeeds if the watch lasts as long as was asked for.
+    async fn watch(&mut self, from: Version) -> Result<(), Fault> {
+        let seconds = match (self.recovery.is_probing(), self.feed.watches_long) {
+            (true, _) => PROBE_SECONDS,
+            (false, true) => fastrand::u64(LONG_WATCH_SECONDS),
+            (false, false) => fastrand::u64(WATCH_SECONDS),
+        };
         let path = self
             .path()
             .query("watch", "true")
             .query("resourceVersion", &from.to_string())
             .query("allowWatchBookmarks", "true")
-            // Spread out, so that watches neither end together nor stay on one server for good.
-            .query("timeoutSeconds", &fastrand::u32(300..600).to_string());
-        let (mut body, form) = self.open(path, Events::accept::<V>()).await?;
-        self.set_health(Health::Watching);
-        let mut events = Events::new(form);
-        // However the stream ends, the next watch resumes where it left off, and reports a lasting fault.
-        while let Ok(Some(chunk)) = next_chunk(&mut body, WATCH_PATIENCE).await {
-            events.feed(&chunk, &mut |line| self.apply(line))?;
+            .query("timeoutSeconds", &seconds.to_string());
+        let (length, sent) = (Duration::from_secs(seconds), Instant::now());
+        let (mut body, form) = self.open(path, Events::accept::<V>(), FIRST_PATIENCE).await?;
+        let due = Instant::now() + length;
+        // The server that has answered may not be the one that was there when `from` was chosen.
+        self.feed.history.confirm().await?;
+        if self.trail.resumes_at(&from).as_ref() != Some(&from) {
+            return Ok(());
         }
-        self.retry = FIRST_RETRY;
-        sleep_until(opened + REWATCH_PERIOD).await;
+        self.trail.opened();
+        self.position = Some(from);
+        let mut events = Events::new(form);
+        loop {
+            let patience = (due.saturating_duration_since(Instant::now()) + LEEWAY).min(LONGEST_SILENCE);
+            match timeout(patience, body.frame()).await {
+                Ok(Some(Ok(frame))) => {
+                    events.feed(&frame.into_data().unwrap_or_default(), &mut |line| self.apply(line))?
+                }
+                Ok(None) if sent.elapsed() >= length.mul_f64(0.9) => break,
+                Ok(_) => return Err(Fault::Cut),
+                Err(_) => return Err(Fault::Frozen),
+            }
+        }
+        // An end that is read late may have lain in a buffer while this process was stopped.
+        if Instant::now() > due + LEEWAY {
+            self.trail.broke();
+        }
+        self.showed_life(None, None);
         Ok(())
     }
 
     fn apply(&mut self, line: &[u8]) -> Result<(), Error> {
         let event: Event<'_> = serde_json::from_slice(line)?;
         let json = event.object.get().as_bytes();
-        let remove = || {
-            let Metadata(meta) = Metadata::decode(json)?;
-            self.cache.delete(&meta.key, &meta.version);
-            Ok::<_, Error>(meta.version)
-        };
-        let version = match event.r#type {
+        let (version, witness) = match event.r#type {
             EventType::Error => return Err(Error::Refused(serde_json::from_slice(json)?)),
             EventType::Bookmark => {
-                Version::parse(&serde_json::from_slice::<Positioned>(json)?.metadata.resource_version)
+                (Version::parse(&serde_json::from_slice::<Positioned>(json)?.metadata.resource_version), None)
             }
-            EventType::Deleted => remove()?,
-            EventType::Added | EventType::Modified => match self.decode(json) {
-                Some(object) => {
-                    let version = object.meta().version.clone();
-                    self.cache.put(object);
-                    version
-                }
-                // Its last readable state is known to be outdated, so nobody may act on it.
-                None => remove()?,
-            },
+            EventType::Deleted => {
+                let gone = Entry::<Metadata>::decode(json).map_err(Error::Undecodable)?;
+                self.cache.delete(&gone.meta().key, &gone.meta().version);
+                (gone.meta().version.clone(), None)
+            }
+            EventType::Added | EventType::Modified => {
+                let Some(entry) = self.decode(json) else { return Ok(()) };
+                let seen = (entry.meta().version.clone(), self.witness(Some(entry.meta())));
+                self.cache.put_entry(entry);
+                seen
+            }
         };
+        self.showed_life(version.number().filter(|_| !matches!(event.r#type, EventType::Bookmark)), witness);
         self.cache.advance(&version);
-        (self.resume, self.retry) = (Some(version), FIRST_RETRY);
+        self.count_undecodable();
+        self.position = Some(version);
         Ok(())
     }
 
-    /// An object that does not fit its view costs only itself.
-    fn decode(&self, json: &[u8]) -> Option<V> {
-        let report = |error: serde_json::Error| {
-            let resource = self.cache.source().resource.to_string();
-            let key = Metadata::decode(json).map(|object| object.0.key.to_string()).unwrap_or_default();
-            tracing::warn!(resource, key, error = %Error::from(error), "leaving an object out of the cache");
-            self.feed.undecodable.with_label_values(&[resource]).inc();
+    fn showed_life(&mut self, change: Option<u64>, witness: Option<Witness>) {
+        self.trail.showed_life(change, witness);
+        if self.recovery.has_failed {
+            self.set_health(Health::Watching);
+            if self.recovery.mended() && self.feed.turns.is_none() {
+                self.feed.client.suspect_connections();
+            }
+        }
+    }
+
+    fn witness(&self, meta: Option<&Meta>) -> Option<Witness> {
+        meta.filter(|_| self.feed.turns.is_none()).and_then(Witness::of)
+    }
+
+    /// An object that does not fit its view costs only the decisions that need its content.
+    fn decode(&self, json: &[u8]) -> Option<Entry<V>> {
+        let entry = Entry::decode(json);
+        let (key, misfit) = match &entry {
+            Ok(Entry::Decoded(_)) => return entry.ok(),
+            Ok(Entry::Undecodable(object)) => (object.meta.key.to_string(), &object.misfit),
+            Err(misfit) => (String::new(), misfit),
         };
-        V::decode(json).map_err(report).ok()
+        let resource = self.cache.source().resource.to_string();
+        tracing::warn!(resource, key, error = %misfit, "cannot decode an object; work that needs its content waits");
+        self.feed.metrics.undecodable_total.with_label_values(&[resource]).inc();
+        entry.ok()
+    }
+
+    fn count_undecodable(&mut self) {
+        let count = self.cache.count_undecodable();
+        if count > 0 || self.had_undecodable {
+            self.feed
+                .metrics
+                .undecodable
+                .with_label_values(&[self.cache.source().to_string()])
+                .set(count as i64);
+            self.feed.found_undecodable.notify_one();
+        }
+        self.had_undecodable = count > 0;
     }
 
     /// Returns whether that is news.
     fn set_health(&self, health: Health) -> bool {
-        let resource = [self.cache.source().to_string()];
+        let (resource, failing) = ([self.cache.source().to_string()], &self.feed.metrics.failing);
         match health {
-            Health::Failing(_) => self.feed.failing.with_label_values(&resource).set(1),
-            _ => drop(self.feed.failing.remove_label_values(&resource)),
+            Health::Failing(_) => failing.with_label_values(&resource).set(1),
+            _ => drop(failing.remove_label_values(&resource)),
         }
         self.cache.set_health(health)
     }
@@ -222,10 +356,27 @@ impl<V: View> Informer<'_, V> {
         self.cache.source().path()
     }
 
-    async fn open(&self, path: Path, accept: Option<&'static str>) -> Result<(Body, Form), Error> {
+    async fn open(
+        &self,
+        path: Path,
+        accept: Option<&'static str>,
+        patience: Duration,
+    ) -> Result<(Body, Form), Error> {
         let mut request = request(Method::GET, &path, Bytes::new())?;
         accept.into_iter().for_each(|accept| protobuf::ask_for(accept, &mut request));
-        let response = self.feed.client.stream(request).await?;
+        let mut answer = std::pin::pin!(timeout(patience, self.feed.client.stream(request)));
+        let early = match &self.feed.turns {
+            Some(turns) => {
+                let _turn = turns.acquire().await;
+                timeout(TURN, &mut answer).await.ok()
+            }
+            None => None,
+        };
+        let answer = match early {
+            Some(answer) => answer,
+            None => answer.await,
+        };
+        let response = answer.map_err(|_| Error::Unanswered(format!("silent for {patience:?}")))??;
         let form =
             V::PROTOBUF.filter(|_| protobuf::is_used(response.headers())).map_or(Form::Json, Form::Protobuf);
         Ok((response.into_body(), form))

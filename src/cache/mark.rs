@@ -43,8 +43,11 @@ impl Progress {
 
     pub(super) fn listed(&mut self) {
         self.mark.listed = self.position;
-        // Lower only after etcd was restored.
-        self.mark.changed = self.mark.changed.min(self.position);
+    }
+
+    /// The versions that were seen may lie in a future that a restore has undone.
+    pub(super) fn forget_changes(&mut self) {
+        self.mark.changed = 0;
     }
 
     pub(super) fn changed(&mut self, version: u64) {

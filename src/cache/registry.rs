@@ -4,37 +4,71 @@ use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use prometheus::{Registry, register_int_counter_vec_with_registry, register_int_gauge_vec_with_registry};
+use prometheus::{
+    Registry, register_int_counter_vec_with_registry, register_int_counter_with_registry,
+    register_int_gauge_vec_with_registry,
+};
 use serde_json::Value;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::informer::Feed;
-use super::{AnyCache, Cache, Source, Term, View};
+use super::informer::{Feed, Metrics};
+use super::{AnyCache, Cache, History, Source, Term, View};
 use crate::client::journal::{Effect, Entry, Ledger};
-use crate::client::{Client, Resource};
+use crate::client::{Cluster, Resource};
 use crate::lifecycle::Scope;
+
+/// How many kinds that were found by discovery may begin a request at once.
+const TURNS: usize = 32;
+/// With more such kinds than this, the rest get long watches: thousands of short ones would burden the server.
+const SHORT_WATCHES: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct Caches {
-    feed: Feed,
+    cluster: Cluster,
+    pub(crate) history: Arc<History>,
+    metrics: Metrics,
+    found_undecodable: Arc<Notify>,
+    turns: Arc<Semaphore>,
+    short_watches: Arc<Semaphore>,
     declared: Arc<Mutex<Vec<Arc<dyn AnyCache>>>>,
 }
 
 impl Caches {
-    pub(crate) fn new(client: Client, registry: &Registry) -> prometheus::Result<Self> {
-        let undecodable = register_int_counter_vec_with_registry!(
-            "regent_cache_undecodable_objects_total",
-            "Objects left out of a cache because they could not be decoded.",
-            &["resource"],
+    pub(crate) fn new(cluster: &Cluster, registry: &Registry) -> prometheus::Result<Self> {
+        let gauge = |name, help| register_int_gauge_vec_with_registry!(name, help, &["resource"], registry);
+        let metrics = Metrics {
+            undecodable_total: register_int_counter_vec_with_registry!(
+                "regent_cache_undecodable_objects_total",
+                "Times that an object could not be decoded.",
+                &["resource"],
+                registry
+            )?,
+            undecodable: gauge(
+                "regent_cache_objects_undecodable",
+                "Objects that exist and cannot be decoded.",
+            )?,
+            failing: gauge("regent_cache_failing", "1 for each resource that cannot be listed or watched.")?,
+        };
+        let restores = register_int_counter_with_registry!(
+            "regent_cache_restores_total",
+            "Times that every cache was discarded because etcd had been restored.",
             registry
         )?;
-        let failing = register_int_gauge_vec_with_registry!(
-            "regent_cache_failing",
-            "1 for each resource that cannot be listed or watched.",
-            &["resource"],
-            registry
-        )?;
-        Ok(Self { feed: Feed { client, undecodable, failing }, declared: Arc::default() })
+        Ok(Self {
+            cluster: cluster.clone(),
+            history: History::new(cluster.ungated("history"), restores),
+            metrics,
+            found_undecodable: Arc::default(),
+            turns: Arc::new(Semaphore::new(TURNS)),
+            short_watches: Arc::new(Semaphore::new(SHORT_WATCHES)),
+            declared: Arc::default(),
+        })
+    }
+
+    /// Resolves when an undecodable object may have come, changed or gone. For one caller.
+    pub(crate) async fn undecodable_changed(&self) {
+        self.found_undecodable.notified().await;
     }
 
     /// The one cache of `source` with this view. Declare it before the manager runs.
@@ -84,8 +118,21 @@ impl Caches {
     pub(crate) fn inform(&self, cache: Arc<dyn AnyCache>, scope: &Scope) -> CancellationToken {
         let stop = scope.token().child_token();
         let name = format!("informer of {}", cache.source().resource);
-        let informer = stop.clone().run_until_cancelled_owned(cache.inform(self.feed.clone()));
-        scope.spawn(name, async { informer.await.unwrap_or_default() });
+        let is_discovered = !self.declared.lock().iter().any(|declared| Arc::ptr_eq(declared, &cache));
+        let short_watch = is_discovered.then(|| self.short_watches.clone().try_acquire_owned());
+        let feed = Feed {
+            client: self.cluster.ungated("shared-informers"),
+            history: self.history.clone(),
+            metrics: self.metrics.clone(),
+            found_undecodable: self.found_undecodable.clone(),
+            turns: is_discovered.then(|| self.turns.clone()),
+            watches_long: matches!(short_watch, Some(Err(_))),
+        };
+        let informer = stop.clone().run_until_cancelled_owned(cache.inform(feed));
+        scope.spawn(name, async {
+            informer.await;
+            drop(short_watch);
+        });
         stop
     }
 }

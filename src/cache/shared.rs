@@ -8,47 +8,14 @@ use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::sync::{oneshot, watch};
 
+use super::basis::{self, Need};
 use super::informer::{self, Feed};
-use super::mark::{Mark, Progress};
-use super::store::{Indexer, Store};
-use super::waiters::Waiters;
-use super::{Key, Meta, Source, Term, Version, View};
-
+use super::objects::{Objects, Transition};
+use super::store::Indexer;
+use super::undecodable::{Entry, Undecodable};
+use super::{Health, Key, Mark, Meta, Source, Status, Term, Version, View};
 use crate::client::journal::Effect;
 use crate::lifecycle::Moment;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Health {
-    /// The server has not answered yet.
-    #[default]
-    Filling,
-    Watching,
-    /// The server does not have this resource: an older version, or a disabled group.
-    NotServed,
-    Failing(String),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Status {
-    pub(crate) health: Health,
-    /// When the last complete list began. The cache shows every write that was committed before then.
-    pub(crate) listed: Option<Moment>,
-    /// A list is due if none has begun since this moment.
-    pub(super) wanted: Moment,
-    /// The previous leader's mark, until the cache has reached it.
-    awaited: Option<Mark>,
-}
-
-impl Status {
-    /// Whether the cache may be acted on.
-    pub(crate) fn is_fresh(&self) -> bool {
-        !self.needs_list() && self.awaited.is_none()
-    }
-
-    pub(super) fn needs_list(&self) -> bool {
-        self.listed.is_none_or(|listed| listed < self.wanted)
-    }
-}
 
 /// An object came, changed or went. One that was replaced by another of its name is two changes.
 pub(crate) struct Change<'a, T> {
@@ -64,56 +31,80 @@ impl<'a, T> Change<'a, T> {
 
 type Subscriber<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
 
+/// The typed reads cannot return an undecodable object. If one may belong in the answer, the running reconcile
+/// does not know enough, and its writes are held until that object changes.
 pub(crate) struct Cache<V> {
     source: Source,
-    state: RwLock<State<V>>,
+    objects: RwLock<Objects<V>>,
     subscribers: RwLock<Vec<Subscriber<V>>>,
+    meta_subscribers: RwLock<Vec<Subscriber<Meta>>>,
     status: watch::Sender<Status>,
-}
-
-struct State<V> {
-    store: Store<V>,
-    progress: Progress,
-    waiters: Waiters,
 }
 
 /// A list's objects, gathered beside the store so that readers never see half of it. An object that has not
 /// changed is only pointed to, so a relist needs little more memory than the cache has.
-pub(super) type Listing<V> = Vec<Arc<V>>;
+pub(super) struct Listing<V> {
+    pub(super) entries: Vec<Entry<V>>,
+    pub(super) version: Version,
+    /// When it began, if it is consistent. One from the server's own cache may lag.
+    pub(super) consistent_at: Option<Moment>,
+}
 
 impl<V: View> Cache<V> {
     pub(crate) fn new(source: Source) -> Arc<Self> {
-        let state =
-            State { store: Store::default(), progress: Progress::default(), waiters: Waiters::default() };
         Arc::new(Self {
             source,
-            state: state.into(),
+            objects: RwLock::default(),
             subscribers: RwLock::default(),
+            meta_subscribers: RwLock::default(),
             status: Default::default(),
         })
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<V>> {
-        self.state.read().store.get(key).cloned()
+        match self.objects.read().get(key)? {
+            Entry::Decoded(object) => Some(object),
+            Entry::Undecodable(object) => {
+                basis::lacks(&self.source, &object, Need::Certain);
+                None
+            }
+        }
     }
 
     /// The objects under any of `terms`, all from one instant.
     pub(crate) fn find<'a>(&self, terms: impl IntoIterator<Item = Term<'a>>) -> Vec<Arc<V>> {
-        let state = self.state.read();
-        terms.into_iter().flat_map(|term| state.store.find(term)).cloned().collect()
+        let (objects, mut found) = (self.objects.read(), Vec::new());
+        for term in terms {
+            found.extend(objects.decoded.find(term).cloned());
+            let missed = objects.undecodable().filter(|object| object.may_have(term));
+            missed.for_each(|object| basis::lacks(&self.source, object, Need::Certain));
+        }
+        found
     }
 
     pub(crate) fn list(&self) -> Vec<Arc<V>> {
-        self.state.read().store.iter().cloned().collect()
+        self.list_for(Need::Certain)
+    }
+
+    /// For a reader who may or may not need every object.
+    pub(crate) fn list_for(&self, need: Need) -> Vec<Arc<V>> {
+        let objects = self.objects.read();
+        objects.undecodable().for_each(|object| basis::lacks(&self.source, object, need));
+        objects.decoded.iter().cloned().collect()
     }
 
     /// Returns the number by which [`Self::find_indexed`] knows it.
     pub(crate) fn add_index(&self, indexer: Indexer<V>) -> usize {
-        self.state.write().store.add_index(indexer)
+        self.objects.write().decoded.add_index(indexer)
     }
 
-    pub(crate) fn find_indexed(&self, index: usize, value: &str) -> Vec<Arc<V>> {
-        self.state.read().store.find_indexed(index, value).cloned().collect()
+    /// In `namespace`, or in any if that is empty.
+    pub(crate) fn find_indexed(&self, index: usize, namespace: &str, value: &str) -> Vec<Arc<V>> {
+        let objects = self.objects.read();
+        let is_here = |meta: &Meta| namespace.is_empty() || *meta.key.namespace == *namespace;
+        let missed = objects.undecodable().filter(|object| is_here(&object.meta));
+        missed.for_each(|object| basis::lacks(&self.source, object, Need::Possible));
+        objects.decoded.find_indexed(index, value).filter(|object| is_here(object.meta())).cloned().collect()
     }
 
     /// Calls `subscriber` after each later change, on the informer's task. It must be quick.
@@ -121,110 +112,102 @@ impl<V: View> Cache<V> {
         self.subscribers.write().push(Box::new(subscriber));
     }
 
+    #[cfg(test)]
     pub(crate) fn put(&self, object: V) {
-        let new = Arc::new(object);
-        let old = self.state.write().put(new.clone());
-        self.announce(old.as_deref(), Some(&new));
+        self.put_entry(Entry::Decoded(Arc::new(object)));
+    }
+
+    pub(super) fn put_entry(&self, entry: Entry<V>) {
+        let transition = self.objects.write().put(entry);
+        self.announce(&transition);
     }
 
     /// `version` is that of the deletion.
     pub(super) fn delete(&self, key: &Key, version: &Version) {
-        let mut state = self.state.write();
-        state.progress.changed(version.number().unwrap_or(0));
-        let old = state.delete(key);
-        drop(state);
-        self.announce(old.as_deref(), None);
+        let mut objects = self.objects.write();
+        objects.progress.changed(version.number().unwrap_or(0));
+        let transition = objects.delete(key);
+        drop(objects);
+        self.announce(&transition);
     }
 
     pub(super) fn advance(&self, version: &Version) {
-        let mut state = self.state.write();
-        state.advance(version);
-        self.check_mark(&state);
+        let mut objects = self.objects.write();
+        objects.advance(version);
+        self.check_mark(&objects);
     }
 
-    /// Takes the state's lock as proof that no event can slip between setting a mark and checking it.
-    fn check_mark(&self, state: &State<V>) {
+    /// Takes the objects' lock as proof that no event can slip between setting a mark and checking it.
+    fn check_mark(&self, objects: &Objects<V>) {
         self.status.send_if_modified(|status| {
-            status.awaited.take_if(|mark| state.progress.has_reached(mark)).is_some()
+            status.awaited.take_if(|mark| objects.progress.has_reached(mark)).is_some()
         });
     }
 
-    /// The cached object if it is this very version, for a [`Listing`].
-    pub(super) fn reuse(&self, object: V) -> Arc<V> {
-        let meta = object.meta();
-        let cached = self.get(&meta.key);
-        cached.filter(|cached| cached.meta() == meta).unwrap_or_else(|| Arc::new(object))
+    /// The cached entry if it is this very version, for a [`Listing`].
+    pub(super) fn reuse(&self, entry: Entry<V>) -> Entry<V> {
+        let is_alike = |cached: &Entry<V>| {
+            cached.meta() == entry.meta() && std::mem::discriminant(cached) == std::mem::discriminant(&entry)
+        };
+        self.objects.read().get(&entry.meta().key).filter(is_alike).unwrap_or(entry)
     }
 
-    pub(super) fn replace(&self, listing: Listing<V>, version: &Version, began: Moment) {
-        let mut state = self.state.write();
-        let listed: HashSet<&Key> = listing.iter().map(|object| &object.meta().key).collect();
-        let gone = state.store.iter().map(|object| &object.meta().key).filter(|key| !listed.contains(key));
+    pub(super) fn replace(&self, Listing { entries, version, consistent_at }: Listing<V>) {
+        let mut objects = self.objects.write();
+        let listed: HashSet<&Key> = entries.iter().map(|entry| &entry.meta().key).collect();
+        let gone = objects.metas().map(|meta| &meta.key).filter(|key| !listed.contains(key));
         let gone: Vec<Key> = gone.cloned().collect();
-        let mut changes: Vec<_> = gone.iter().map(|key| (state.delete(key), None)).collect();
-        for object in listing {
-            if !state.store.get(&object.meta().key).is_some_and(|cached| Arc::ptr_eq(cached, &object)) {
-                changes.push((state.put(object.clone()), Some(object)));
+        let mut transitions: Vec<_> = gone.iter().map(|key| objects.delete(key)).collect();
+        for entry in entries {
+            if !objects.get(&entry.meta().key).is_some_and(|cached| cached.is(&entry)) {
+                transitions.push(objects.put(entry));
             }
         }
-        state.advance(version);
-        state.progress.listed();
-        state.waiters.listed(began);
-        self.check_mark(&state);
-        drop(state);
-        for (old, new) in changes {
-            self.announce(old.as_deref(), new.as_deref());
-        }
-        self.status.send_modify(|status| (status.health, status.listed) = (Health::Watching, Some(began)));
+        objects.advance(&version);
+        objects.progress.listed();
+        consistent_at.into_iter().for_each(|began| objects.waiters.listed(began));
+        self.check_mark(&objects);
+        drop(objects);
+        transitions.into_iter().for_each(|transition| self.announce(&transition));
+        self.status.send_modify(|status| {
+            (status.listed, status.replaced) = (consistent_at.or(status.listed), Moment::now());
+        });
     }
 
     /// Returns whether that is news.
     pub(super) fn set_health(&self, health: Health) -> bool {
-        self.status.send_if_modified(|status| std::mem::replace(&mut status.health, health.clone()) != health)
+        self.status.send_if_modified(|status| status.set_health(health))
     }
 
-    fn announce(&self, old: Option<&V>, new: Option<&V>) {
-        for subscriber in self.subscribers.read().iter() {
-            match (old, new) {
-                (None, None) => {}
-                (Some(before), Some(after)) if before.meta().uid != after.meta().uid => {
-                    subscriber(Change { old, new: None });
-                    subscriber(Change { old: None, new });
-                }
-                _ => subscriber(Change { old, new }),
+    pub(super) fn count_undecodable(&self) -> usize {
+        self.objects.read().undecodable().len()
+    }
+
+    fn announce(&self, Transition { old, new, old_decoded }: &Transition<V>) {
+        let new_decoded = match new {
+            Some(Entry::Decoded(object)) => Some(&**object),
+            _ => None,
+        };
+        tell(&self.subscribers.read(), V::meta, old_decoded.as_deref(), new_decoded);
+        let [old, new] = [old, new].map(|entry| entry.as_ref().map(Entry::meta));
+        tell(&self.meta_subscribers.read(), |meta| meta, old, new);
+    }
+}
+
+fn tell<T>(subscribers: &[Subscriber<T>], meta: fn(&T) -> &Meta, old: Option<&T>, new: Option<&T>) {
+    for subscriber in subscribers {
+        match (old, new) {
+            (None, None) => {}
+            (Some(before), Some(after)) if meta(before).uid != meta(after).uid => {
+                subscriber(Change { old, new: None });
+                subscriber(Change { old: None, new });
             }
+            _ => subscriber(Change { old, new }),
         }
     }
 }
 
-impl<V: View> State<V> {
-    fn put(&mut self, object: Arc<V>) -> Option<Arc<V>> {
-        let new = object.meta();
-        let old = self.store.insert(object.clone());
-        self.progress.replaced(old.as_ref().map(|old| &old.meta().version), Some(&new.version));
-        if let Some(replaced) = old.as_ref().filter(|old| old.meta().uid != new.uid) {
-            self.waiters.deleted(&replaced.meta().uid);
-        }
-        if new.is_deleting() {
-            self.waiters.deleted(&new.uid);
-        }
-        old
-    }
-
-    fn delete(&mut self, key: &Key) -> Option<Arc<V>> {
-        let old = self.store.remove(key)?;
-        self.progress.replaced(Some(&old.meta().version), None);
-        self.waiters.deleted(&old.meta().uid);
-        Some(old)
-    }
-
-    fn advance(&mut self, version: &Version) {
-        self.progress.advance(version);
-        self.waiters.reached(self.progress.position());
-    }
-}
-
-/// A cache of any view, seen through its objects' metadata.
+/// A cache of any view, seen through its objects' metadata. That includes the undecodable ones.
 pub(crate) trait AnyCache: Any + Send + Sync {
     fn source(&self) -> &Source;
 
@@ -233,6 +216,9 @@ pub(crate) trait AnyCache: Any + Send + Sync {
     /// Makes the cache unfresh until it shows all that was committed before `moment`: by reaching `mark` if
     /// there is one, or else by a list that begins no earlier.
     fn catch_up(&self, moment: Moment, mark: Option<Mark>);
+
+    /// Makes the cache unfresh until it is listed again, and drops its mark: what it holds may never have happened.
+    fn discard(&self);
 
     /// `None` unless the cache can vouch for all that it was told to expect.
     fn mark(&self) -> Option<Mark>;
@@ -252,6 +238,8 @@ pub(crate) trait AnyCache: Any + Send + Sync {
     /// `visit` runs under the cache's lock, so it must not read the cache.
     fn each_meta(&self, visit: &mut dyn FnMut(&Meta));
 
+    fn undecodable(&self) -> Vec<Arc<Undecodable>>;
+
     fn subscribe_meta(&self, subscriber: Subscriber<Meta>);
 
     /// Keeps the cache current for as long as it is polled.
@@ -268,7 +256,7 @@ impl<V: View> AnyCache for Cache<V> {
     }
 
     fn catch_up(&self, moment: Moment, mark: Option<Mark>) {
-        let state = self.state.read();
+        let objects = self.objects.read();
         self.status.send_modify(|status| {
             // A first list that is still under way may be too old as well, so it is no reason to skip this.
             status.awaited = mark.filter(|_| status.listed < Some(moment));
@@ -276,63 +264,73 @@ impl<V: View> AnyCache for Cache<V> {
                 status.wanted = status.wanted.max(moment);
             }
         });
-        self.check_mark(&state);
+        self.check_mark(&objects);
+    }
+
+    fn discard(&self) {
+        self.objects.write().progress.forget_changes();
+        self.catch_up(Moment::now(), None);
     }
 
     fn mark(&self) -> Option<Mark> {
-        let state = self.state.read();
-        state.progress.mark().filter(|_| self.status.borrow().is_fresh() && !state.waiters.await_deletion())
+        let objects = self.objects.read();
+        objects
+            .progress
+            .mark()
+            .filter(|_| self.status.borrow().is_fresh() && !objects.waiters.await_deletion())
     }
 
     fn awaits_deletion(&self) -> bool {
-        self.state.read().waiters.await_deletion()
+        self.objects.read().waiters.await_deletion()
     }
 
     fn expect(&self, effect: &Effect) {
         match effect {
             // No waiter, since those would pile up in a cache that has stopped moving.
-            Effect::Stored(version) => self.state.write().progress.changed(*version),
+            Effect::Stored(version) => self.objects.write().progress.changed(*version),
             _ => drop(self.wait_for(effect)),
         }
     }
 
     fn wait_for(&self, effect: &Effect) -> Option<oneshot::Receiver<()>> {
-        let State { store, progress, waiters } = &mut *self.state.write();
+        let objects = &mut *self.objects.write();
         match effect {
             Effect::Stored(version) => {
-                progress.changed(*version);
-                (progress.position() < *version).then(|| waiters.for_version(*version))
+                objects.progress.changed(*version);
+                (objects.progress.position() < *version).then(|| objects.waiters.for_version(*version))
             }
             Effect::Deleted(uid) => {
-                let is_shown = store.find(Term::Uid(uid)).all(|object| object.meta().is_deleting());
-                (!is_shown).then(|| waiters.for_deletion(uid))
+                let is_shown = objects.find_metas(Term::Uid(uid)).all(Meta::is_deleting);
+                (!is_shown).then(|| objects.waiters.for_deletion(uid))
             }
             Effect::Unknown => {
-                progress.doubt();
+                objects.progress.doubt();
                 None
             }
         }
     }
 
     fn get_meta(&self, key: &Key) -> Option<Meta> {
-        self.state.read().store.get(key).map(|object| object.meta().clone())
+        self.objects.read().get(key).map(|entry| entry.meta().clone())
     }
 
     fn find_meta(&self, term: Term<'_>) -> Vec<Meta> {
-        self.state.read().store.find(term).map(|object| object.meta().clone()).collect()
+        self.objects.read().find_metas(term).cloned().collect()
     }
 
     fn each_meta(&self, visit: &mut dyn FnMut(&Meta)) {
-        self.state.read().store.iter().for_each(|object| visit(object.meta()));
+        self.objects.read().metas().for_each(visit);
+    }
+
+    fn undecodable(&self) -> Vec<Arc<Undecodable>> {
+        self.objects.read().undecodable().cloned().collect()
     }
 
     fn subscribe_meta(&self, subscriber: Subscriber<Meta>) {
-        self.subscribe(move |change| {
-            subscriber(Change { old: change.old.map(V::meta), new: change.new.map(V::meta) })
-        });
+        self.meta_subscribers.write().push(subscriber);
     }
 
     fn inform(self: Arc<Self>, feed: Feed) -> BoxFuture<'static, ()> {
-        Box::pin(async move { informer::run(&self, &feed).await })
+        Box::pin(informer::run(self, feed))
     }
 }

@@ -73,10 +73,9 @@ impl<V: View> Store<V> {
         entries.map(|(_, slot)| &self.objects[*slot])
     }
 
-    /// Returns the object that it replaces.
-    pub(super) fn insert(&mut self, object: Arc<V>) -> Option<Arc<V>> {
+    /// Its key must be free.
+    pub(super) fn insert(&mut self, object: Arc<V>) {
         let key = object.meta().key.clone();
-        let old = self.remove(&key);
         let slot = self.objects.vacant_key();
         all_terms(&*object, &mut |term| {
             self.index.insert((self.hasher.hash_one(term), slot));
@@ -84,7 +83,6 @@ impl<V: View> Store<V> {
         self.custom.iter_mut().for_each(|index| index.insert(slot, &object));
         self.objects.insert(object);
         self.slots.insert(key, slot);
-        old
     }
 
     pub(super) fn remove(&mut self, key: &Key) -> Option<Arc<V>> {

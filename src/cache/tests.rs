@@ -5,6 +5,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::oneshot::{Receiver, error::TryRecvError};
 
+use super::shared::Listing;
+use super::undecodable::Entry;
 use super::wire::{Items, Lines};
 use super::{AnyCache, Cache, Key, Metadata, Term, Version, View};
 use crate::client::Resource;
@@ -24,8 +26,8 @@ fn object(name: &str, uid: &str, version: u64, owner: &str) -> Metadata {
 }
 
 fn relist(cache: &Cache<Metadata>, objects: Vec<Metadata>, version: u64, began: Moment) {
-    let listing = objects.into_iter().map(|object| cache.reuse(object)).collect();
-    cache.replace(listing, &Version::Number(version), began);
+    let entries = objects.into_iter().map(|object| cache.reuse(Entry::Decoded(Arc::new(object)))).collect();
+    cache.replace(Listing { entries, version: Version::Number(version), consistent_at: Some(began) });
 }
 
 fn is_waiting(waiter: &mut Receiver<()>) -> bool {

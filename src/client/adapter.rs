@@ -5,6 +5,7 @@ use http_body_util::{Either, Full};
 use tower::BoxError;
 
 use super::Client;
+use super::send::MAX_THROTTLED_RETRIES;
 
 impl Client {
     /// kube's own stack is left out: it retries beneath any layer that we could add.
@@ -19,7 +20,7 @@ impl Client {
                 let (head, body) = request.into_parts();
                 let request = Request::from_parts(head, body.collect_bytes().await?);
                 Ok::<Response<_>, BoxError>(if request.method().is_safe() {
-                    client.send(&request).await?.map(Either::Left)
+                    client.send(&request, MAX_THROTTLED_RETRIES).await?.map(Either::Left)
                 } else {
                     client.fetch(request).await?.map(|body| Either::Right(Full::new(body)))
                 })

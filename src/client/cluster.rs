@@ -14,6 +14,7 @@ use super::metrics::Metrics;
 use super::pool::Pool;
 use super::send::{Identity, Parts, Route};
 use super::service_account::ServiceAccount;
+use super::suspicion::Suspicion;
 use super::write::Leadership;
 use super::{Client, Gate, Rate};
 
@@ -54,10 +55,11 @@ impl Cluster {
     fn with_metrics(config: &kube::Config, metrics: Metrics) -> Result<Self, ConfigError> {
         let mut anonymous = config.clone();
         anonymous.auth_info = Default::default();
+        let suspicion = Suspicion::default();
         Ok(Self {
             credentials: Arc::new(Credentials::new(config)?),
-            own: Pool::new(Arc::new(Dialer::new(config)?)),
-            anonymous: Pool::new(Arc::new(Dialer::new(&anonymous)?)),
+            own: Pool::new(Arc::new(Dialer::new(config)?), suspicion.clone()),
+            anonymous: Pool::new(Arc::new(Dialer::new(&anonymous)?), suspicion),
             metrics,
             default_namespace: config.default_namespace.clone(),
             authorities: config.root_cert.clone().unwrap_or_default(),
@@ -68,12 +70,7 @@ impl Cluster {
     /// so no load elsewhere in the process can hold it up.
     pub(crate) fn ungated(&self, name: &str) -> Client {
         let budget = Budget::new(None, CancellationToken::new());
-        self.client(
-            name,
-            Route { pool: Pool::new(self.own.dialer.clone()), ..self.own_route() },
-            budget,
-            None,
-        )
+        self.client(name, Route { pool: self.own.sibling(), ..self.own_route() }, budget, None)
     }
 
     /// A client whose writes are sent only while the gate is open.

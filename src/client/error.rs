@@ -1,9 +1,18 @@
 //! Why a request failed, told apart by what the caller may assume about its effect.
 
 use std::error::Error as StdError;
+use std::time::Duration;
 
-use http::StatusCode;
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, Response, StatusCode};
 use kube::core::Status;
+
+use super::precondition::Doubt;
+use crate::json::Misfit;
+
+/// A server, or a proxy before it, must not be able to put work off for good.
+const MAX_RETRY_AFTER_SECONDS: u32 = 30;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -16,21 +25,27 @@ pub(crate) enum Error {
     /// The request left and no whole answer came back. A write may still commit.
     #[error("no answer from the API server: {0}")]
     Unanswered(String),
-    /// Only the position is given, because the text around it may be a Secret's.
-    #[error("cannot decode the API server's answer at line {line}, column {column}")]
-    Undecodable { line: usize, column: usize },
+    #[error("cannot decode the API server's answer: {0}")]
+    Undecodable(Misfit),
     #[error(transparent)]
     Malformed(#[from] super::protobuf::Malformed),
     #[error("this replica does not hold the Lease, so the write was not sent")]
     GateClosed,
+    #[error("the write was held back: {0}")]
+    Held(Doubt),
     #[error("the manager is stopping, so the request was given up")]
     Stopping,
 }
 
 impl Error {
-    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
-        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+    pub(super) fn refused(response: &Response<Bytes>) -> Self {
+        let code = response.status();
+        let mut status: Status = serde_json::from_slice(response.body()).unwrap_or_default();
         status.code = code.as_u16();
+        if let Some(seconds) = retry_after_seconds(response.headers()) {
+            status.details = status.details.or_else(|| serde_json::from_str("{}").ok());
+            status.details.iter_mut().for_each(|details| details.retry_after_seconds = seconds);
+        }
         if status.message.is_empty() {
             status.message = format!("the API server answered {code}");
         }
@@ -52,10 +67,15 @@ impl Error {
         self.status().is_some_and(|status| status.code == code.as_u16())
     }
 
+    /// How long the server has asked to be left alone.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        retry_after(self.status()?)
+    }
+
     /// Whether a user should hear of it. A race or a stop mends itself.
     pub(crate) fn is_news(&self) -> bool {
         let is_race = self.is_conflict() || self.is_already_exists() || self.is_namespace_terminating();
-        !is_race && !matches!(self, Self::Stopping | Self::GateClosed)
+        !is_race && !matches!(self, Self::Stopping | Self::GateClosed | Self::Held(_))
     }
 
     pub(crate) fn is_not_found(&self) -> bool {
@@ -99,15 +119,15 @@ impl Error {
     pub(crate) fn outcome_is_unknown(&self) -> bool {
         match self {
             Self::Refused(status) => status.code >= 500,
-            Self::Unanswered(_) | Self::Undecodable { .. } | Self::Malformed(_) => true,
-            Self::NotSent(_) | Self::GateClosed | Self::Stopping => false,
+            Self::Unanswered(_) | Self::Undecodable(_) | Self::Malformed(_) => true,
+            Self::NotSent(_) | Self::GateClosed | Self::Held(_) | Self::Stopping => false,
         }
     }
 }
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Undecodable { line: error.line(), column: error.column() }
+        Self::Undecodable(error.into())
     }
 }
 
@@ -115,6 +135,16 @@ impl From<http::Error> for Error {
     fn from(error: http::Error) -> Self {
         Self::NotSent(format!("cannot build the request: {error}"))
     }
+}
+
+pub(crate) fn retry_after(status: &Status) -> Option<Duration> {
+    let seconds = status.details.as_ref()?.retry_after_seconds.min(MAX_RETRY_AFTER_SECONDS);
+    (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+}
+
+pub(super) fn retry_after_seconds(headers: &HeaderMap) -> Option<u32> {
+    let seconds: u32 = headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(seconds.min(MAX_RETRY_AFTER_SECONDS))
 }
 
 /// An error with its sources, which is where I/O errors keep their cause.

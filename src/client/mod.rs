@@ -6,6 +6,7 @@
 
 mod adapter;
 mod api;
+mod backoff;
 mod budget;
 mod cluster;
 mod credentials;
@@ -17,18 +18,21 @@ pub(crate) mod journal;
 mod kubeconfig;
 mod metrics;
 mod pool;
+pub(crate) mod precondition;
 pub(crate) mod protobuf;
 mod resource;
 mod send;
 mod service_account;
 mod stamp;
+mod suspicion;
 mod write;
 
 pub(crate) use api::{Api, Patch, Propagation};
+pub(crate) use backoff::{Backoff, spread};
 pub(crate) use budget::{MAX_IN_FLIGHT, Rate};
 pub(crate) use cluster::{Cluster, Writer};
 pub(crate) use credentials::ConfigError;
-pub(crate) use error::Error;
+pub(crate) use error::{Error, retry_after};
 pub(crate) use gate::{Gate, Term};
 pub(crate) use kubeconfig::describe_kubeconfig_error;
 pub(crate) use pool::Body;

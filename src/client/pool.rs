@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 use rustls::ClientConfig;
 
 use super::dial::{Dialer, Stream};
+use super::suspicion::{Suspect, Suspicion};
 use super::{Error, MAX_IN_FLIGHT};
 
 const MAX_IDLE: usize = 2 * MAX_IN_FLIGHT;
@@ -30,6 +31,7 @@ const READ_BUFFER: usize = 64 << 10;
 
 pub(super) struct Pool {
     pub(super) dialer: Arc<Dialer>,
+    pub(super) suspicion: Suspicion,
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
@@ -38,11 +40,17 @@ pub(super) struct Connection {
     /// `None` once it has closed.
     io: Option<Box<http1::Connection<TokioIo<Stream>, Full<Bytes>>>>,
     tls: Option<Arc<ClientConfig>>,
+    suspect: Suspect,
 }
 
 impl Pool {
-    pub(super) fn new(dialer: Arc<Dialer>) -> Arc<Self> {
-        Arc::new(Self { dialer, idle: Mutex::default() })
+    pub(super) fn new(dialer: Arc<Dialer>, suspicion: Suspicion) -> Arc<Self> {
+        Arc::new(Self { dialer, suspicion, idle: Mutex::default() })
+    }
+
+    /// Another pool for the same server and identity.
+    pub(super) fn sibling(&self) -> Arc<Self> {
+        Self::new(self.dialer.clone(), self.suspicion.clone())
     }
 
     /// A connection that can send at once.
@@ -57,7 +65,8 @@ impl Pool {
         let closed = |error| Error::NotSent(format!("cannot connect to {}: {error}", self.dialer.host));
         let handshake = http1::Builder::new().max_buf_size(READ_BUFFER).handshake(stream);
         let (sender, io) = handshake.await.map_err(closed)?;
-        let mut connection = Connection { sender, io: Some(Box::new(io)), tls };
+        let mut connection =
+            Connection { sender, io: Some(Box::new(io)), tls, suspect: self.suspicion.enrol() };
         connection.ready().await.map_err(closed)?;
         Ok(connection)
     }
@@ -66,7 +75,9 @@ impl Pool {
         let mut idle = self.idle.lock();
         let oldest = Instant::now().checked_sub(IDLE_LIFE);
         idle.retain(|(connection, since)| {
-            Some(*since) > oldest && connection.tls.as_ref().map(Arc::as_ptr) == tls.map(Arc::as_ptr)
+            Some(*since) > oldest
+                && !connection.suspect.is_suspected()
+                && connection.tls.as_ref().map(Arc::as_ptr) == tls.map(Arc::as_ptr)
         });
         idle.pop().map(|(connection, _)| connection)
     }
@@ -87,6 +98,7 @@ impl Pool {
             reply.poll_unpin(cx)
         });
         let response = response.await.map_err(Error::unanswered)?;
+        connection.suspect.showed_life();
         Ok(response.map(|incoming| Body { incoming, connection: Some(connection), pool: self.clone() }))
     }
 }
@@ -94,7 +106,11 @@ impl Pool {
 impl Connection {
     fn drive(&mut self, cx: &mut Context<'_>) {
         // An I/O error reaches the caller through the response or its body.
-        if self.io.as_mut().is_some_and(|io| io.poll_unpin(cx).is_ready()) {
+        if self
+            .io
+            .as_mut()
+            .is_some_and(|io| io.poll_unpin(cx).is_ready() || self.suspect.poll_given_up(cx).is_ready())
+        {
             self.io = None;
         }
     }
@@ -125,6 +141,7 @@ impl http_body::Body for Body {
             connection.drive(cx);
         }
         let frame = ready!(Pin::new(&mut this.incoming).poll_frame(cx));
+        this.connection.iter_mut().for_each(|connection| connection.suspect.showed_life());
         if frame.is_none()
             && let Some(connection) = this.connection.take().filter(|connection| connection.io.is_some())
         {

@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 
 use super::budget::Budget;
 use super::credentials::Credentials;
+use super::error::retry_after_seconds;
 use super::metrics::Metrics;
 use super::pool::{Body, Pool};
 use super::service_account::ServiceAccount;
 use super::write::Leadership;
-use super::{Error, Gate, Path, divert, protobuf};
+use super::{Error, Gate, Path, divert, precondition, protobuf, spread};
 
 /// Just over the API server's own limit, so that its verdict usually arrives first.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -23,8 +24,7 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 pub(crate) const MAX_OBJECT_BYTES: usize = 64 << 20;
 /// A buffer that one large object has grown is cut back to this.
 pub(crate) const KEPT_BYTES: usize = 16 << 10;
-const MAX_THROTTLED_RETRIES: usize = 10;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+pub(super) const MAX_THROTTLED_RETRIES: usize = 10;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// One identity, with one budget.
@@ -73,18 +73,20 @@ impl Client {
         let response = self.fetch(request).await?;
         match response.status() {
             code if code.is_success() => Ok(response.into_body()),
-            code => Err(Error::refused(code, response.body())),
+            _ => Err(Error::refused(&response)),
         }
     }
 
-    /// A successful answer, whose body is still to arrive. The caller bounds the time between its parts.
+    /// A successful answer, whose body is still to arrive. The caller bounds the time between its parts,
+    /// and paces its own retries.
     pub(crate) async fn stream(&self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
-        let response = self.send(&request).await?;
+        let response = self.send(&request, 0).await?;
         match response.status() {
             code if code.is_success() => Ok(response),
-            code => {
+            _ => {
                 let (head, body) = response.into_parts();
-                Err(Error::refused(code, &as_json(&request, &head.headers, collect(body).await?)?))
+                let body = as_json(&request, &head.headers, collect(body).await?)?;
+                Err(Error::refused(&Response::from_parts(head, body)))
             }
         }
     }
@@ -94,17 +96,25 @@ impl Client {
         self.0.route.pool.discard_idle();
     }
 
+    /// For a caller who got no answer on one connection, and then got one on a new connection. Every connection to
+    /// this server that does not show life within a moment is closed.
+    pub(crate) fn suspect_connections(&self) {
+        self.0.route.pool.suspicion.raise();
+    }
+
     /// The whole answer, whatever its status.
     pub(super) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         match self.leadership_for(&request) {
-            Some(leadership) if leadership.gate.diverts() => Ok(divert::divert(request)),
+            Some(leadership) if leadership.gate.diverts() => {
+                precondition::check(request.method()).await.map(|()| divert::divert(request))
+            }
             Some(leadership) => self.write(leadership, &request).await,
             None => self.exchange(&request).await,
         }
     }
 
     pub(super) async fn exchange(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, Error> {
-        let (head, body) = self.send(request).await?.into_parts();
+        let (head, body) = self.send(request, MAX_THROTTLED_RETRIES).await?.into_parts();
         let body = collect(body).await?;
         let labels = [self.host(), request.method().as_str()];
         self.0.metrics.response_size.with_label_values(&labels).observe(body.len() as f64);
@@ -113,14 +123,19 @@ impl Client {
     }
 
     /// Sends again only after an answer which says that nothing was done, and each time through the gate.
-    pub(super) async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, Error> {
+    pub(super) async fn send(
+        &self,
+        request: &Request<Bytes>,
+        throttled_retries: usize,
+    ) -> Result<Response<Body>, Error> {
         let mut retries = 0;
         loop {
             let response = self.attempt(request).await?;
             let code = response.status();
             let delay = match (code, &self.0.route.identity) {
-                (StatusCode::TOO_MANY_REQUESTS, _) if retries < MAX_THROTTLED_RETRIES => {
-                    retry_after(&response)
+                (StatusCode::TOO_MANY_REQUESTS, _) if retries < throttled_retries => {
+                    retry_after_seconds(response.headers())
+                        .map(|told| spread(Duration::from_secs(told.into())))
                 }
                 // The ServiceAccount was deleted, and its tokens with it.
                 (StatusCode::UNAUTHORIZED, Identity::ServiceAccount(account)) => {
@@ -155,7 +170,7 @@ impl Client {
         let status = outcome.as_ref().map(Response::status);
         let code = match &status {
             Ok(code) => code.as_str(),
-            Err(Error::GateClosed) => return outcome,
+            Err(Error::GateClosed | Error::Held(_)) => return outcome,
             Err(_) => "<error>",
         };
         metrics.requests.with_label_values(&[code, host, verb]).inc();
@@ -191,9 +206,12 @@ impl Client {
 
     async fn transmit(&self, pool: &Arc<Pool>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
         let connection = pool.connection().await?;
-        // Nothing may wait between this check and the send.
-        if self.leadership_for(&request).is_some_and(|leadership| !leadership.gate.is_open()) {
-            return Err(Error::GateClosed);
+        if let Some(leadership) = self.leadership_for(&request) {
+            self.0.budget.unless_draining(precondition::check(request.method())).await??;
+            // Nothing may wait between this check and the send.
+            if !leadership.gate.is_open() {
+                return Err(Error::GateClosed);
+            }
         }
         let outcome = tokio::time::timeout(REQUEST_TIMEOUT, pool.send(connection, request)).await;
         outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| pool.discard_idle())
@@ -208,11 +226,6 @@ fn as_json(request: &Request<Bytes>, answer: &HeaderMap, body: Bytes) -> Result<
     let mut json = Vec::with_capacity(256);
     protobuf::transcribe_object(&body, protobuf::meta::RECEIPT, &mut json)?;
     Ok(json.into())
-}
-
-fn retry_after(response: &Response<Body>) -> Option<Duration> {
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
-    Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }
 
 async fn collect(body: Body) -> Result<Bytes, Error> {

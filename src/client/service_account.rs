@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::credentials::bearer;
-use super::{Client, Error, Principal, Resource, journal, request};
+use super::{Client, Error, Principal, Resource, journal, precondition, request};
 use crate::lifecycle::Moment;
 
 pub(crate) const ACCOUNT_NAMESPACE: &str = "kube-system";
@@ -43,15 +43,18 @@ impl ServiceAccount {
             if let Some(token) = token.as_ref().filter(|token| Moment::now() < token.renew_at) {
                 return Ok(token.header.clone());
             }
-            // A journal of its own: these are not the writes of the reconcile that happens to need them.
-            let issued = journal::keep(self.issue()).await.0.map_err(|error| match error {
-                Error::GateClosed | Error::Stopping => error,
-                // Not passed on as it is, or a 404 here would read as "the object is gone".
-                other => Error::NotSent(format!(
-                    "cannot get a token for {ACCOUNT_NAMESPACE}/{}: {other}",
-                    self.name
-                )),
-            })?;
+            // These are not the writes of the reconcile that happens to need them.
+            let issued =
+                journal::keep(precondition::with(None, self.issue())).await.0.map_err(
+                    |error| match error {
+                        Error::GateClosed | Error::Stopping => error,
+                        // Not passed on as it is, or a 404 here would read as "the object is gone".
+                        other => Error::NotSent(format!(
+                            "cannot get a token for {ACCOUNT_NAMESPACE}/{}: {other}",
+                            self.name
+                        )),
+                    },
+                )?;
             Ok(token.insert(issued).header.clone())
         })
     }

@@ -45,7 +45,7 @@ impl Client {
             if response.status() != StatusCode::FORBIDDEN {
                 return Ok(response);
             }
-            let refusal = Error::refused(response.status(), response.body());
+            let refusal = Error::refused(&response);
             if gate.stamp().is_some_and(|stamp| stamp.was_refused(&refusal)) {
                 gate.end(Term::Fenced);
                 return Err(Error::GateClosed);

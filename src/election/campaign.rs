@@ -1,9 +1,10 @@
 //! An election under way, as its owner sees it. Losing the Lease is not among its results: that ends the process.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::Lease;
 use prometheus::{Registry, register_int_gauge_vec_with_registry};
 
 use tokio::runtime::Handle;
@@ -14,10 +15,13 @@ use super::fence::{Probe, Prober};
 use super::lease::LeaseClient;
 use super::machine::{Elector, Farewell, Goal};
 use super::watchdog::{Fate, Watchdog};
-use super::{Election, FenceState, Fencing, Marks, Survey};
-use crate::cache::Key;
-use crate::client::{Client, Cluster, Gate};
+use super::{DeadCaches, Election, FenceState, Fencing, Marks, Survey};
+use crate::cache::{History, Key};
+use crate::client::{Client, Cluster, Gate, Resource};
 use crate::lifecycle::{Moment, Scope, Tree};
+
+/// How long other standbys leave the Lease to the one that has offered to relieve the leader.
+const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
 
 /// What a replica brings to the election.
 pub(crate) struct Candidate<'a> {
@@ -26,6 +30,7 @@ pub(crate) struct Candidate<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) gate: Gate,
     pub(crate) tree: Tree,
+    pub(crate) history: &'a Arc<History>,
     /// Where the leader's work runs.
     pub(crate) workers: Handle,
     /// The ServiceAccounts that its work acts as.
@@ -42,11 +47,12 @@ pub(crate) enum StartError {
     Thread(#[from] io::Error),
 }
 
-/// The Lease as last seen. Both are `None` if it is missing.
+/// The Lease as last seen. All are `None` if it is missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sighting {
     pub(crate) holder: Option<Arc<str>>,
     pub(crate) version: Option<Arc<str>>,
+    pub(crate) dead_caches: Option<DeadCaches>,
 }
 
 /// How the Lease came to be free.
@@ -89,7 +95,7 @@ pub(crate) struct Campaign {
     pub(crate) fencing: Fencing,
     goal: watch::Sender<Goal>,
     news: watch::Receiver<News>,
-    marks: Arc<OnceLock<Marks>>,
+    client: Arc<LeaseClient>,
     patience: Duration,
     surveyor: Option<Client>,
 }
@@ -97,7 +103,8 @@ pub(crate) struct Campaign {
 impl Campaign {
     /// Starts by observing. `scope` must run on a thread that no reconciler can block.
     pub(crate) fn start(candidate: Candidate<'_>, scope: &Scope) -> Result<Self, StartError> {
-        let Candidate { election, cluster, registry, gate, tree, workers, accounts, controllers } = candidate;
+        let Candidate { election, cluster, registry, gate, tree, history, workers, accounts, controllers } =
+            candidate;
         let gauge = |name, help, label| register_int_gauge_vec_with_registry!(name, help, &[label], registry);
         let is_leader =
             gauge("leader_election_master_status", "1 while this replica holds the named Lease.", "name")?;
@@ -119,24 +126,27 @@ impl Campaign {
             fencing: election.fencing,
             goal,
             news: news.subscribe(),
-            marks: Arc::default(),
             patience: election.timing.lease_duration,
             surveyor: (!controllers.is_empty()).then(|| cluster.ungated("lease-survey")),
+            client: Arc::new(LeaseClient {
+                // Its own, so that renewals never queue behind other requests.
+                client: cluster.ungated("leader-election"),
+                election: election.clone(),
+                identity: identity.clone(),
+                controllers,
+                marks: Default::default(),
+                dead_caches: Default::default(),
+                trail: history.trail(Resource::of::<Lease>(), None),
+            }),
         };
         scope.spawn_until_stopped("probe of the fence", prober.run());
 
         let fate = Arc::new(Fate::new(tree, gate, &election));
         let driver = Driver {
-            elector: Elector::new(identity.clone(), election.timing),
+            elector: Elector::new(identity, election.timing),
             is_leader: is_leader.with_label_values(&[&*election.lease.name]),
-            // A client of its own, so that renewals never queue behind other requests.
-            lease: Arc::new(LeaseClient {
-                client: cluster.ungated("leader-election"),
-                election,
-                identity,
-                controllers,
-                marks: campaign.marks.clone(),
-            }),
+            lease: campaign.client.clone(),
+            was_unanswered: false,
             _watchdog: Watchdog::start(fate.clone())?,
             fate,
             workers,
@@ -164,6 +174,7 @@ impl Campaign {
     /// Competes until the term begins.
     pub(crate) async fn win(&self) -> Arc<Victory> {
         let (mut news, mut fence) = (self.news.clone(), self.fence.clone());
+        let (mut sighting, mut offer_seen) = (self.sighting.clone(), None);
         loop {
             if let Some(victory) = news.borrow_and_update().victory.clone() {
                 return victory;
@@ -171,21 +182,44 @@ impl Campaign {
             // A replica that could do no work must not keep the Lease from one that can.
             let can_work =
                 *fence.borrow_and_update() == FenceState::Live || self.fencing != Fencing::Required;
-            let goal = if can_work { Goal::Lead } else { Goal::Observe };
+            let successor =
+                sighting.borrow_and_update().as_ref().and_then(|it| it.dead_caches.clone()?.successor);
+            if let Some(other) = successor.filter(|successor| **successor != *self.identity) {
+                offer_seen = offer_seen.filter(|(known, _)| *known == other).or(Some((other, Moment::now())));
+            }
+            let gives_way = offer_seen.as_ref().is_some_and(|(_, seen)| Moment::now() < *seen + RIGHT_OF_WAY);
+            let goal = if can_work && !gives_way { Goal::Lead } else { Goal::Observe };
             self.goal.send_if_modified(|current| std::mem::replace(current, goal) != goal);
             tokio::select! {
                 Ok(()) = news.changed() => {}
                 Ok(()) = fence.changed() => {}
-
+                // It is read every retry period, which also ends the giving way.
+                Ok(()) = sighting.changed() => {}
                 // The election has crashed, which stops the tree.
                 else => std::future::pending().await,
             }
         }
     }
 
+    /// Has the next renewals say that these caches are dead here.
+    pub(crate) fn report_dead_caches(&self, caches: Vec<String>) {
+        *self.client.dead_caches.lock() = caches;
+    }
+
+    /// Tells the leader that this standby has what it lacks. A failure only costs the time until the next try.
+    pub(crate) async fn offer_to_lead(&self, stated: &DeadCaches) {
+        if *self.goal.borrow() == Goal::Lead {
+            tracing::info!(
+                caches = stated.caches.join(","),
+                "the leader has dead caches; offering to take over"
+            );
+            let _ = tokio::time::timeout(self.patience, self.client.offer(stated)).await;
+        }
+    }
+
     /// Shuts the gate and releases the Lease if it is ours, leaving `marks` for the next leader.
     pub(crate) async fn resign(&self, marks: Marks) -> Farewell {
-        self.marks.get_or_init(|| marks);
+        self.client.marks.get_or_init(|| marks);
         self.goal.send_replace(Goal::Resign);
         let mut news = self.news.clone();
         let farewell = news.wait_for(|news| news.farewell.is_some()).await.map(|news| news.farewell);

@@ -11,13 +11,15 @@ use super::campaign::{News, Sighting, Vacancy, Victory};
 use super::lease::{Hint, LeaseClient};
 use super::machine::{Elector, Goal, Record, Reply, Request, Step};
 use super::watchdog::{Fate, LONGEST_SLEEP, Watchdog};
-use super::{bequest, fence};
+use super::{DeadCaches, bequest, fence};
 use crate::client::Stamp;
 use crate::lifecycle::Moment;
 
 pub(super) struct Driver {
     pub(super) elector: Elector,
     pub(super) lease: Arc<LeaseClient>,
+    /// Whether a request has timed out since the last answer.
+    pub(super) was_unanswered: bool,
     pub(super) fate: Arc<Fate>,
     pub(super) workers: Handle,
     pub(super) is_leader: IntGauge,
@@ -76,6 +78,8 @@ impl Driver {
         self.elector.reply(request, outcome.unwrap_or(Reply::Failed), sent, Moment::now());
         if failure.is_none() {
             self.publish(request);
+        } else {
+            self.lease.trail.history.doubt();
         }
 
         let lease = &self.fate.lease;
@@ -87,7 +91,7 @@ impl Driver {
         }
     }
 
-    async fn attempt(&self, request: &Request, timeout: Duration) -> Result<Reply, String> {
+    async fn attempt(&mut self, request: &Request, timeout: Duration) -> Result<Reply, String> {
         let deadline = tokio::time::Instant::now() + timeout;
         // A replica whose workers cannot run must not keep the Lease from one whose workers can.
         if matches!(request, Request::Acquire(_) | Request::Renew(_)) {
@@ -97,8 +101,16 @@ impl Driver {
             }
         }
         match tokio::time::timeout_at(deadline, self.lease.send(request)).await {
-            Ok(answer) => answer.map_err(|error| error.to_string()),
+            Ok(Ok(reply)) => {
+                // A new connection works where an old one did not.
+                if std::mem::take(&mut self.was_unanswered) {
+                    self.lease.client.suspect_connections();
+                }
+                Ok(reply)
+            }
+            Ok(Err(error)) => Err(error.to_string()),
             Err(_) => {
+                self.was_unanswered = true;
                 self.lease.client.discard_idle_connections();
                 Err("the API server did not answer in time".into())
             }
@@ -118,7 +130,9 @@ impl Driver {
         }
         let (holder, version) =
             record.map(|record| (record.claim.holder.clone(), record.version.clone())).unzip();
-        self.sighting.send_replace(Some(Sighting { holder: holder.flatten(), version }));
+        let dead_caches =
+            record.and_then(|record| DeadCaches::read(&serde_json::from_str(&record.json).ok()?));
+        self.sighting.send_replace(Some(Sighting { holder: holder.flatten(), version, dead_caches }));
     }
 
     fn begin_term(&self, before: Option<&Record>, won: &Record, vacant_since: Moment, deadline: Moment) {
@@ -131,6 +145,8 @@ impl Driver {
             Some(Some(_)) => Vacancy::Expired,
         };
         history.lock().acquired = Moment::now();
+        // A standby's watches may all have frozen before a restore.
+        self.lease.trail.history.doubt_unless_alive();
         gate.set_stamp(Stamp {
             lease: lease.to_string(),
             holder,

@@ -7,14 +7,15 @@ use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::machine::{Claim, RELEASED_DURATION, Record, Reply, Request};
-use super::{Election, Marks, bequest, claim};
-use crate::cache::{Lines, next_chunk};
-use crate::client::{Client, Error, Resource, request};
+use super::{DeadCaches, Election, Marks, bequest, claim, relief};
+use crate::cache::{Lines, Trail, Witness, next_chunk};
+use crate::client::{Client, Error, Resource, request, spread};
 
 /// The latest resourceVersion that the watch has shown; `None` after a deletion.
 pub(super) type Hint = Option<String>;
@@ -25,7 +26,11 @@ pub(super) struct LeaseClient {
     pub(super) identity: Arc<str>,
     pub(super) controllers: Vec<String>,
     /// To be left with the release.
-    pub(super) marks: Arc<OnceLock<Marks>>,
+    pub(super) marks: OnceLock<Marks>,
+    /// To be stated with each renewal.
+    pub(super) dead_caches: Mutex<Vec<String>>,
+    /// The Lease changes all the time, which makes its watch the best witness of the cluster's history.
+    pub(super) trail: Trail,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,7 +120,22 @@ impl LeaseClient {
         }
         bequest::write(&mut lease, self.marks.get().filter(|_| matches!(asked, Request::Release(_))));
         claim::write(&mut lease, asked, &self.identity, &self.controllers);
+        relief::write(&mut lease, asked, &self.identity, self.dead_caches.lock().clone());
         Ok(lease.to_string().into())
+    }
+
+    /// Puts our name beside the leader's dead caches, unless they have changed. The claim is left as it is, so
+    /// nobody takes this for a renewal.
+    pub(super) async fn offer(&self, stated: &DeadCaches) -> Result<(), Error> {
+        let path = self.election.lease.path(&Resource::of::<Lease>());
+        let mut lease: Value =
+            serde_json::from_slice(&self.client.call(request(Method::GET, &path, "")?).await?)?;
+        if let Some(mut offer) = DeadCaches::read(&lease).filter(|stored| stored == stated) {
+            offer.successor = Some(self.identity.to_string());
+            offer.store(&mut lease);
+            self.client.call(request(Method::PUT, &path, lease.to_string())?).await?;
+        }
+        Ok(())
     }
 
     fn decode(&self, json: &[u8]) -> Result<Record, Error> {
@@ -136,10 +156,12 @@ impl LeaseClient {
     pub(super) async fn watch(&self, hints: &watch::Sender<Hint>) {
         loop {
             let opened = tokio::time::Instant::now();
-            if let Err(error) = self.watch_once(hints).await {
-                tracing::debug!(%error, "the watch of the Lease ended");
-            }
-            tokio::time::sleep_until(opened + self.election.timing.retry_period / 2).await;
+            let error = self.watch_once(hints).await.err();
+            self.trail.broke();
+            tracing::debug!(error = error.as_ref().map(ToString::to_string), "the watch of the Lease ended");
+            let pause =
+                error.and_then(|error| error.retry_after()).unwrap_or(self.election.timing.retry_period / 2);
+            tokio::time::sleep_until(opened + spread(pause)).await;
         }
     }
 
@@ -161,14 +183,34 @@ impl LeaseClient {
             .await
             .map_err(|late| Error::Unanswered(late.to_string()))??;
         let mut lines = Lines::default();
-        while let Some(chunk) = next_chunk(&mut body, patience).await? {
-            lines.feed(&chunk, |line| {
-                let event: WireEvent = serde_json::from_slice(line)?;
-                let version = event.object.metadata.resource_version;
-                hints.send_replace((event.r#type != "DELETED").then(|| version.to_string()));
-                Ok(())
-            })?;
+        let read = async {
+            while let Some(chunk) = next_chunk(&mut body, patience).await? {
+                lines.feed(&chunk, |line| {
+                    let WireEvent { r#type, object: WireLease { metadata, spec } } =
+                        serde_json::from_slice(line)?;
+                    let (WireMeta { uid, resource_version }, exists) = (metadata, r#type != "DELETED");
+                    hints.send_replace(exists.then(|| resource_version.to_string()));
+                    if let Ok(version) = resource_version.parse() {
+                        let witness = Witness { key: lease.clone(), uid, version, renewed: spec.renew_time };
+                        self.trail.showed_life(Some(version), exists.then_some(witness));
+                    }
+                    Ok(())
+                })?;
+            }
+            Ok(())
+        };
+        // Beside the reading, since a hint must wait for nothing. Until then the trail takes nothing in.
+        let confirm = async {
+            while self.trail.history.confirm().await.is_err() {
+                tokio::time::sleep(timing.retry_period).await;
+            }
+            self.trail.opened();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = confirm => never,
+            outcome = read => outcome,
         }
-        Ok(())
     }
 }

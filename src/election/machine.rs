@@ -271,8 +271,10 @@ impl Elector {
             return;
         }
         // Only a release in due form shows that the holder has stopped. A Lease that is deleted, emptied or
-        // given to someone else by hand may leave a leader behind that does not know yet.
-        if let Some((_, new)) = same_lease
+        // given to someone else by hand may leave a leader behind that does not know yet. So may a restore of etcd
+        // that brings an earlier release back.
+        if let Some((old, new)) = same_lease
+            && new.claim.transitions >= old.claim.transitions
             && new.claim.holder.is_none()
             && new.claim.duration == RELEASED_DURATION
         {

@@ -11,6 +11,7 @@ mod fence;
 mod lease;
 mod machine;
 mod options;
+mod relief;
 mod watchdog;
 
 pub(crate) use bequest::Marks;
@@ -21,6 +22,7 @@ pub use fence::{FenceManifest, Fencing};
 pub(crate) use machine::Farewell;
 pub use options::Election;
 pub(crate) use options::TimingError;
+pub(crate) use relief::DeadCaches;
 
 #[cfg(test)]
 mod model;

@@ -100,7 +100,7 @@ impl Manager {
         let cluster = Cluster::new(&config, &registry).map_err(Problem::Client)?;
         Ok(Self {
             metrics: reconcile::Metrics::new(&registry).map_err(Problem::Metrics)?,
-            caches: Caches::new(cluster.ungated("shared-informers"), &registry).map_err(Problem::Metrics)?,
+            caches: Caches::new(&cluster, &registry).map_err(Problem::Metrics)?,
             cluster,
             registry,
             tree: Tree::default(),

@@ -33,8 +33,10 @@ impl Entry {
             let (settings, dispatcher, warmth) = (settings.clone(), dispatcher.clone(), warmth.clone());
             Arc::new(move || ControllerReport {
                 name: settings.name.clone(),
-                synced: settings.caches.iter().all(|cache| cache.status().borrow().is_fresh())
-                    && warmth().is_ok(),
+                synced: settings.caches.iter().all(|cache| {
+                    let status = cache.status().borrow().clone();
+                    status.is_fresh() && status.failing_for().is_none()
+                }) && warmth().is_ok(),
                 refused: refusal.lock().clone(),
                 activity: dispatcher.activity(),
             })

@@ -31,7 +31,7 @@ pub(crate) struct Report {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ControllerReport {
     pub(crate) name: String,
-    /// Its caches are filled and, on the leader, have caught up with the previous one.
+    /// Its caches are filled, are watched and, on the leader, have caught up with the previous one.
     pub(crate) synced: bool,
     /// Set while the leader of another Lease runs it.
     pub(crate) refused: Option<String>,

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Watch;
 use crate::Manager;
-use crate::cache::{self, AnyCache, Status, View, Whole};
+use crate::cache::{self, AnyCache, Need, Status, Whole};
 
 /// The Namespace and name of an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,11 @@ impl Key {
 
 /// Objects of kind `K`, kept current on every replica. Clones share them.
 ///
-/// It is empty until the manager runs. An object that does not fit `K` is left out, logged and counted.
+/// It is empty until the manager runs. `null` reads as an empty value. An object that still does not fit `K` gets
+/// a Warning that names the field, and no read returns it. Yet it exists, so until it changes:
+///
+/// - a reconcile that asks for it by key, or whose object [owns](crate::Controller::owns) it, can write nothing;
+/// - one that lists this cache, or searches an index where it might be, can delete nothing.
 pub struct Cache<K>(pub(super) Arc<cache::Cache<Whole<K>>>);
 
 /// Finds objects of a [`Cache`] by a value of yours, without a scan.
@@ -54,7 +58,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Cache<K> {
 
     /// Every object, in no order.
     pub fn list(&self) -> Vec<Arc<K>> {
-        self.0.list().iter().map(|cached| cached.object.clone()).collect()
+        self.0.list_for(Need::Possible).iter().map(|cached| cached.object.clone()).collect()
     }
 
     /// Waits until it is filled and, on a new leader, shows what the previous one wrote. A controller does this
@@ -78,9 +82,8 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Cache<K> {
 impl<K: DeserializeOwned + Send + Sync + 'static> Index<K> {
     /// The objects under `value` in `namespace`, or in any if that is empty.
     pub fn find(&self, namespace: &str, value: &str) -> Vec<Arc<K>> {
-        let found = self.cache.0.find_indexed(self.number, value).into_iter();
-        let here = found.filter(|cached| namespace.is_empty() || *cached.meta().key.namespace == *namespace);
-        here.map(|cached| cached.object.clone()).collect()
+        let found = self.cache.0.find_indexed(self.number, namespace, value);
+        found.iter().map(|cached| cached.object.clone()).collect()
     }
 }
 

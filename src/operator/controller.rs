@@ -92,6 +92,8 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Controller<K> {
                 found.iter().for_each(|owner| queue.add(owner.meta().key.clone()));
             });
         }));
+        let owned = dependents.0.clone();
+        self.typed.dependents.push(Box::new(move |owner| drop(owned.find([Term::Owner(&owner.uid)]))));
         self.reads(dependents)
     }
 

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Context, Task};
-use crate::cache::{AnyCache, Cache, Key, View, Whole};
+use crate::cache::{AnyCache, Cache, Key, Meta, View, Whole};
 use crate::client::Patch;
 use crate::lifecycle::Moment;
 use crate::reconcile::{self, Action, Failure, Queue, Reconciler, Subject, backlog_of};
@@ -19,10 +19,13 @@ use crate::reconcile::{self, Action, Failure, Queue, Reconciler, Subject, backlo
 type Step<K, T> = Box<dyn Fn(Arc<K>, Context) -> BoxFuture<'static, Result<T, Failure>> + Send + Sync>;
 /// Subscribes a queue to a cache.
 type Waker = Box<dyn FnOnce(Queue<Key>) + Send>;
+type LookUp = Box<dyn Fn(&Meta) + Send + Sync>;
 
 pub(super) struct Typed<K> {
     pub(super) objects: Arc<Cache<Whole<K>>>,
     pub(super) wakers: Mutex<Vec<Waker>>,
+    /// Each looks up an object's dependents in one cache.
+    pub(super) dependents: Vec<LookUp>,
     pub(super) triggers: Mutex<Vec<BoxStream<'static, super::Key>>>,
     pub(super) finalizer: Option<Finalizer<K>>,
     pub(super) timeout: Option<Duration>,
@@ -41,6 +44,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Typed<K> {
         Self {
             objects,
             wakers: Mutex::default(),
+            dependents: Vec::new(),
             triggers: Mutex::default(),
             finalizer: None,
             timeout: None,
@@ -119,6 +123,8 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Reconciler for Typed<K> {
 
     async fn reconcile(&self, key: &Key, context: &reconcile::Context) -> Result<Action, Failure> {
         let Some(cached) = self.objects.get(key) else { return Ok(Action::await_change()) };
+        // However the user's code finds them, it would take a dependent that cannot be decoded for missing.
+        self.dependents.iter().for_each(|look_up| look_up(cached.meta()));
         let Some(limit) = self.timeout else { return self.step(&cached, context).await };
         let outcome = tokio::time::timeout(limit, self.step(&cached, context)).await;
         outcome.unwrap_or_else(|_| Err(format!("it did not finish within {limit:?}").into()))

@@ -1,10 +1,11 @@
 //! What a controller is, to the code that runs it.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
@@ -41,6 +42,26 @@ impl Action {
     pub(crate) const fn requeue_if(delay: Option<Duration>) -> Self {
         Self(delay)
     }
+
+    /// Sets the running reconcile's timer now, so that it holds even if a write then fails.
+    pub(crate) fn even_on_failure(self) -> Self {
+        let _ = TIMER.try_with(|timer| {
+            timer.set(
+                timer.get().into_iter().chain(self.0.and_then(|it| Instant::now().checked_add(it))).min(),
+            )
+        });
+        self
+    }
+}
+
+tokio::task_local! {
+    static TIMER: Cell<Option<Instant>>;
+}
+
+/// Runs a reconcile, and returns how much is left of the timer that it set with [`Action::even_on_failure`].
+pub(super) async fn keep_timer<T>(reconcile: impl Future<Output = T>) -> (T, Option<Duration>) {
+    let left = || TIMER.with(Cell::get).map(|due| due.saturating_duration_since(Instant::now()));
+    TIMER.scope(Cell::default(), async { (reconcile.await, left()) }).await
 }
 
 /// A failed reconcile. Its key is tried again, with backoff.
@@ -112,6 +133,10 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     fn warmth(&self) -> Result<(), String> {
         Ok(())
     }
+
+    /// Forgets all that it has concluded from the cluster's past, which a restore of etcd has undone. Called before
+    /// any reconcile of the new history.
+    fn restored(&self) {}
 
     /// Never runs twice at once for one key, nor before the caches show that key's earlier writes.
     fn reconcile(

@@ -1,23 +1,27 @@
 //! Runs one controller for the length of the term.
 
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::join_all;
+use kube::core::Status;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::activity::{Activity, LastError, Waiting};
+use super::controller::keep_timer;
 use super::metrics::ControllerMetrics;
+use super::own_writes::until_shown;
 use super::queue::Outcome;
 use super::shadow::Shadow;
 use super::{Context, Failure, Metrics, Queue, Reconciler, Settings, Terminal, with_causes};
-use crate::cache::AnyCache;
+use crate::cache::{AnyCache, Basis, History};
+use crate::client::precondition::Doubt;
 use crate::client::{self, divert, journal};
 use crate::lifecycle::{Moment, Scope, panic_message};
 
-const MEASURE_PERIOD: Duration = Duration::from_millis(500);
+const LOOK_PERIOD: Duration = Duration::from_millis(500);
 /// A paced key rests for this many times as long as its writes took to show. So it hardly waits on a server that is
 /// idle, and on one that is busy the changes of many pods share one write.
 const REST_FACTOR: u32 = 3;
@@ -29,13 +33,17 @@ pub(crate) struct Duty {
     pub(crate) workers: Scope,
     /// Every earlier term had ended by then.
     pub(crate) began: Moment,
+    pub(crate) history: Arc<History>,
     pub(crate) shadow: Option<Arc<Shadow>>,
 }
 
 pub(crate) struct Dispatcher<R: Reconciler> {
     reconciler: Arc<R>,
     settings: Arc<Settings>,
+    caches: Arc<[Arc<dyn AnyCache>]>,
     queue: Queue<R::Key>,
+    /// Keys whose last reconcile did not know enough. They are woken when that changes.
+    doubtful: parking_lot::Mutex<HashMap<R::Key, Arc<Basis>>>,
     metrics: ControllerMetrics,
     last_error: parking_lot::Mutex<Option<LastError>>,
 }
@@ -45,7 +53,9 @@ impl<R: Reconciler> Dispatcher<R> {
         let queue = Queue::new(settings.longest_backoff, metrics.queue(&settings.queue));
         Self {
             reconciler,
+            caches: settings.caches.clone().into(),
             queue,
+            doubtful: Default::default(),
             metrics: metrics.controller(&settings.name),
             settings,
             last_error: None.into(),
@@ -63,10 +73,7 @@ impl<R: Reconciler> Dispatcher<R> {
     /// Hands out keys until it is dropped. The reconciles under way belong to the workers' scope, and go on.
     pub(crate) async fn run(self: Arc<Self>, duty: Duty) {
         tokio::time::sleep(self.settings.start_delay).await;
-        for cache in &self.settings.caches {
-            // The sender lives in the cache, so the wait cannot fail.
-            let _ = cache.status().wait_for(|status| status.is_fresh()).await;
-        }
+        self.until_fresh().await;
         // Subscribed first, so that no change falls between the backlog and the subscription.
         self.reconciler.watch(&self.queue, duty.began);
         self.queue.add_backlog(self.reconciler.backlog());
@@ -81,20 +88,37 @@ impl<R: Reconciler> Dispatcher<R> {
             self.hand_out(&duty),
             self.reconciler.listen(&self.queue),
             self.resync(),
-            self.measure()
+            self.look_around()
         );
+    }
+
+    async fn until_fresh(&self) {
+        for cache in self.caches.iter() {
+            // The sender lives in the cache, so the wait cannot fail.
+            let _ = cache.status().wait_for(|status| status.is_fresh()).await;
+        }
     }
 
     async fn hand_out(self: &Arc<Self>, duty: &Arc<Duty>) {
         let workers = Arc::new(Semaphore::new(self.settings.workers));
+        let mut restores = duty.history.restores();
         while let Ok(worker) = workers.clone().acquire_owned().await {
             let key = self.queue.next().await;
+            // Made first: a restore that is noticed from here on holds this reconcile's writes back.
+            let basis = Basis::new(self.caches.clone(), duty.history.clone());
+            self.until_fresh().await;
+            if restores != duty.history.restores() {
+                restores = duty.history.restores();
+                self.until_fresh().await;
+                self.reconciler.restored();
+                self.queue.add_backlog(self.reconciler.backlog());
+            }
             // A worker that the stop has freed wakes this task, which is polled once more before it is dropped.
             if duty.workers.token().is_cancelled() {
                 return;
             }
             let name = format!("{} on {key}", self.settings.name);
-            duty.workers.spawn(name, self.clone().work(key, worker, duty.clone()));
+            duty.workers.spawn(name, self.clone().work(key, basis, worker, duty.clone()));
         }
     }
 
@@ -105,26 +129,45 @@ impl<R: Reconciler> Dispatcher<R> {
         }
     }
 
-    async fn measure(&self) {
+    async fn look_around(&self) {
         loop {
-            tokio::time::sleep(MEASURE_PERIOD).await;
+            tokio::time::sleep(LOOK_PERIOD).await;
             self.queue.measure();
+            self.doubtful
+                .lock()
+                .extract_if(|_, basis| basis.has_improved())
+                .for_each(|(key, _)| self.queue.add(key));
         }
     }
 
-    async fn work(self: Arc<Self>, key: R::Key, worker: OwnedSemaphorePermit, duty: Arc<Duty>) {
+    async fn work(
+        self: Arc<Self>,
+        key: R::Key,
+        basis: Arc<Basis>,
+        worker: OwnedSemaphorePermit,
+        duty: Arc<Duty>,
+    ) {
         let started = Instant::now();
         // Boxed, since each wrapper below would otherwise copy a large future across the stack.
         let reconcile =
             AssertUnwindSafe(Box::pin(async { self.reconciler.reconcile(&key, &duty.context).await }));
-        let ((ending, diverted), writes) = journal::keep(divert::keep(reconcile.catch_unwind())).await;
+        let reconcile = basis.under(keep_timer(reconcile.catch_unwind()));
+        let (((ending, timer), diverted), writes) = journal::keep(divert::keep(reconcile)).await;
         drop(worker);
         self.metrics.reconciles.inc();
         self.metrics.duration.observe(started.elapsed().as_secs_f64());
-        let mut outcome = match ending {
-            Ok(Ok(action)) => Outcome::Succeeded { requeue: action.0 },
-            Ok(Err(failure)) => self.failed(&key, &failure),
-            Err(panic) => self.panicked(&key, panic_message(&*panic), &duty.context),
+        let mut outcome = match (ending, basis.held()) {
+            (Ok(Ok(action)), _) => Outcome::Succeeded { requeue: action.0 },
+            (Ok(Err(_)), Some(doubt)) => self.held(&key, &doubt),
+            (Ok(Err(failure)), None) => self.failed(&key, &failure, !writes.is_empty()),
+            (Err(panic), _) => self.panicked(&key, panic_message(&*panic), &duty.context),
+        };
+        if let Some(timer) = timer.filter(|_| matches!(outcome, Outcome::Failed { .. })) {
+            self.queue.add_after(key.clone(), timer.max(Duration::from_millis(1)));
+        }
+        match basis.was_doubtful() {
+            true => self.doubtful.lock().insert(key.clone(), basis),
+            false => self.doubtful.lock().remove(&key),
         };
         if let Some(shadow) = &duty.shadow {
             let id = (self.settings.name.clone(), key.to_string());
@@ -133,10 +176,9 @@ impl<R: Reconciler> Dispatcher<R> {
                 *requeue = requeue.iter().copied().chain(again).min();
             }
         }
-        // The key, but no worker, waits here. There is no time limit: acting on a cache that lacks our own
-        // writes would repeat them.
+        // The key, but no worker, waits here: acting on a cache that lacks our own writes would repeat them.
         let shown = async {
-            until_shown(&self.settings.caches, &writes).await;
+            until_shown(&self.caches, &writes).await;
             if self.settings.is_paced && !writes.is_empty() {
                 tokio::time::sleep(LONGEST_REST.min(REST_FACTOR * started.elapsed())).await;
             }
@@ -152,7 +194,16 @@ impl<R: Reconciler> Dispatcher<R> {
             Some(LastError { key: key.to_string(), message, time: jiff::Timestamp::now() });
     }
 
-    fn failed(&self, key: &R::Key, error: &Failure) -> Outcome {
+    /// The key is woken when the doubt is over, so it needs no retry.
+    fn held(&self, key: &R::Key, doubt: &Doubt) -> Outcome {
+        tracing::debug!(controller = self.settings.name, %key, %doubt, "write held back");
+        if matches!(doubt, Doubt::Undecodable { .. } | Doubt::Unwatched(_)) {
+            self.count_error(key, client::Error::Held(doubt.clone()).to_string());
+        }
+        Outcome::Succeeded { requeue: None }
+    }
+
+    fn failed(&self, key: &R::Key, error: &Failure, has_written: bool) -> Outcome {
         let (controller, text) = (&self.settings.name, with_causes(&**error));
         if Terminal::is_behind(&**error) {
             tracing::warn!(controller, %key, error = %text, "reconcile failed; not retrying until something changes");
@@ -169,7 +220,8 @@ impl<R: Reconciler> Dispatcher<R> {
                 self.count_error(key, text);
             }
         }
-        Outcome::Failed
+        let retry_after = refusal(error).and_then(client::retry_after);
+        Outcome::Failed { retry_after, woke_itself: has_written && !is_conflict(error) }
     }
 
     fn panicked(&self, key: &R::Key, message: &str, context: &Context) -> Outcome {
@@ -181,29 +233,23 @@ impl<R: Reconciler> Dispatcher<R> {
             let note = format!("{} panicked on this object; its log has the details", self.settings.name);
             context.events.warn(&subject, "ReconcilePanic", note);
         }
-        Outcome::Failed
+        Outcome::Failed { retry_after: None, woke_itself: false }
     }
 }
 
-async fn until_shown(caches: &[Arc<dyn AnyCache>], writes: &[journal::Entry]) {
-    let (mut versions, mut departures) = (Vec::new(), Vec::new());
-    for write in writes {
-        for cache in caches.iter().filter(|cache| write.is_about(&cache.source().resource)) {
-            match write.hidden_from.iter().find(|(name, _)| *name == cache.source().to_string()) {
-                None => versions.extend(cache.wait_for(&write.effect)),
-                Some((_, uid)) => departures.push((cache, &write.effect, uid)),
-            }
-        }
-    }
-    join_all(versions).await;
-    // Only now, since an earlier write may have brought in the object that a later one took out.
-    for (cache, stored, uid) in departures {
-        if let Some(gone) = cache.wait_for(&journal::Effect::Deleted(uid.clone()))
-            && let Some(reached) = cache.wait_for(stored)
-        {
-            futures::future::select(gone, reached).await;
-        }
-    }
+/// A conflict is no fault: the next version of the object takes it from here.
+fn is_conflict(error: &Failure) -> bool {
+    refusal(error).is_some_and(|status| status.code == 409)
+}
+
+/// The server's answer behind an error of ours or of kube's.
+fn refusal(error: &Failure) -> Option<&Status> {
+    let mut causes =
+        std::iter::successors(Some(&**error as &dyn std::error::Error), |error| (*error).source());
+    causes.find_map(|cause| match cause.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(&**status),
+        _ => cause.downcast_ref::<client::Error>()?.status(),
+    })
 }
 
 /// Holds a gauge at 1 for as long as it lives.

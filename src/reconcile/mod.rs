@@ -8,7 +8,9 @@ mod controller;
 mod dispatch;
 mod events;
 mod metrics;
+mod own_writes;
 mod queue;
+mod retry_budget;
 pub(crate) mod shadow;
 
 pub(crate) use activity::Activity;

@@ -1,5 +1,6 @@
 //! A queue that holds each key once, so its size is bounded by the number of objects.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,10 +11,12 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::metrics::QueueMetrics;
+use super::retry_budget::RetryBudget;
+use crate::client::spread;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
-/// One key in this many comes from the backlog, so that a stream of fresh work cannot starve it.
-const BACKLOG_TURN: u64 = 8;
+/// The backlog and the retries each get one turn in this many, so that a stream of fresh work cannot starve them.
+const TURNS: u64 = 8;
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Many may add keys; one dispatcher takes them.
@@ -30,29 +33,41 @@ struct State<K> {
     fresh: VecDeque<K>,
     /// May still hold keys that have since moved to `fresh`; those are skipped.
     backlog: VecDeque<K>,
+    retries: BTreeMap<Rank, K>,
+    budget: RetryBudget,
     timers: BTreeMap<Timer, K>,
     /// When each key in progress was taken.
     taken: HashMap<K, Instant>,
-    /// Counts timers, which tells apart those set for one instant.
-    timers_set: u64,
+    /// Tells apart the timers of one instant, and the retries of one count.
+    serial: u64,
     turns: u64,
     metrics: QueueMetrics,
 }
 
 type Timer = (Instant, u64);
+/// The fewest failures first, and of those the latest: that is the likeliest to succeed.
+type Rank = (u32, Reverse<u64>);
 
 #[derive(Default)]
 struct Entry {
     /// Set if the key is due. One that is in progress joins its lane only when it is done.
     due: Option<(Lane, Instant)>,
+    /// For the earlier of the next two.
     timer: Option<Timer>,
+    /// When it has asked to be woken. Only a reconcile that succeeds knows better.
+    wake_at: Option<Instant>,
+    /// When its backoff ends. A change runs it sooner, and leaves this as it is.
+    retry_at: Option<Instant>,
+    /// A time that was asked for while the key was in progress.
+    later: Option<Instant>,
+    /// The server has asked for no request until then, so even a change waits.
+    not_before: Option<Instant>,
     failures: u32,
-    /// A delay that was asked for while the key was in progress.
-    later: Option<Duration>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
+    Retry(Rank),
     Backlog,
     Fresh,
 }
@@ -60,8 +75,14 @@ enum Lane {
 /// How a reconcile ended, as far as the queue cares.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Outcome {
-    Succeeded { requeue: Option<Duration> },
-    Failed,
+    Succeeded {
+        requeue: Option<Duration>,
+    },
+    Failed {
+        retry_after: Option<Duration>,
+        /// It wrote before it failed, so a change that came meanwhile is likely its own, and no news.
+        woke_itself: bool,
+    },
 }
 
 impl<K> Clone for Queue<K> {
@@ -76,9 +97,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             entries: HashMap::new(),
             fresh: VecDeque::new(),
             backlog: VecDeque::new(),
+            retries: BTreeMap::new(),
+            budget: RetryBudget::new(),
             timers: BTreeMap::new(),
             taken: HashMap::new(),
-            timers_set: 0,
+            serial: 0,
             turns: 0,
             metrics,
         };
@@ -95,16 +118,13 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             return self.add(key);
         }
         self.change(|state| {
-            let (entry, latest) =
-                (state.entries.entry(key.clone()).or_default(), Instant::now() + delay.min(LONGEST_DELAY));
-            if entry.due.is_some() || entry.timer.is_some_and(|(due, _)| due <= latest) {
+            let (entry, time) = (state.entries.entry(key.clone()).or_default(), Some(after(delay)));
+            if state.taken.contains_key(&key) {
+                entry.later = earlier(entry.later, time);
                 return;
             }
-            if state.taken.contains_key(&key) {
-                entry.later = Some(delay);
-            } else {
-                state.set_timer(key, delay);
-            }
+            entry.wake_at = earlier(entry.wake_at, time);
+            state.set_timer(key);
         });
     }
 
@@ -116,14 +136,15 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     /// Waits for a key. It is not handed out again until [`Self::finish`]. Cancelling this loses nothing.
     pub(super) async fn next(&self) -> K {
         loop {
-            let first_timer = {
+            let next_chance = {
                 let mut state = self.0.state.lock();
                 if let Some(key) = state.take() {
                     return key;
                 }
-                state.timers.first_key_value().map(|((due, _), _)| *due)
+                let first_timer = state.timers.first_key_value().map(|((due, _), _)| *due);
+                earlier(first_timer, (!state.retries.is_empty()).then(|| state.budget.available_at()))
             };
-            match first_timer {
+            match next_chance {
                 Some(due) => drop(tokio::time::timeout_at(due, self.0.changed.notified()).await),
                 None => self.0.changed.notified().await,
             }
@@ -135,19 +156,31 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             if let Some(taken) = state.taken.remove(&key) {
                 state.metrics.worked.observe(taken.elapsed().as_secs_f64());
             }
+            state.serial += 1;
             let entry = state.entries.entry(key.clone()).or_default();
-            let (failures, delay) = match outcome {
-                Outcome::Succeeded { requeue } => (0, requeue),
-                Outcome::Failed => {
-                    let backoff = FIRST_BACKOFF * (1 << entry.failures.min(24));
-                    (entry.failures.saturating_add(1), Some(backoff.min(self.0.longest_backoff)))
+            match outcome {
+                Outcome::Succeeded { requeue } => {
+                    if std::mem::take(&mut entry.failures) > 0 {
+                        state.budget.reward();
+                    }
+                    (entry.wake_at, entry.retry_at, entry.not_before) = (requeue.map(after), None, None);
                 }
-            };
-            entry.failures = failures;
-            match (entry.due, delay.into_iter().chain(entry.later.take()).min()) {
-                (Some((lane, _)), _) => state.lane(lane).push_back(key),
-                (None, Some(delay)) => {
-                    state.set_timer(key, delay);
+                Outcome::Failed { retry_after, woke_itself } => {
+                    entry.back_off(self.0.longest_backoff, retry_after);
+                    if let Some((lane, _)) = entry.due.as_mut().filter(|_| woke_itself) {
+                        *lane = Lane::Retry((entry.failures, Reverse(state.serial)));
+                    }
+                }
+            }
+            entry.wake_at = earlier(entry.wake_at, entry.later.take());
+            if entry.not_before.is_some() && entry.due.take().is_some() {
+                entry.wake_at = entry.not_before;
+                state.metrics.depth.dec();
+            }
+            match (entry.due, entry.wake_at.or(entry.retry_at)) {
+                (Some((lane, _)), _) => state.enter(key, lane),
+                (None, Some(_)) => {
+                    state.set_timer(key);
                     state.metrics.retries.inc();
                 }
                 (None, None) => drop(state.entries.remove(&key)),
@@ -177,46 +210,107 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     }
 }
 
+impl Entry {
+    /// Only a retry that waited its turn lengthens the backoff.
+    fn back_off(&mut self, longest: Duration, retry_after: Option<Duration>) {
+        if self.retry_at.is_none() {
+            let backoff = longest.min(FIRST_BACKOFF * (1 << self.failures.min(24)));
+            // Keys that failed together must not return together.
+            self.retry_at = Some(after(backoff.mul_f64(1. - fastrand::f64() / 5.)));
+            self.failures = self.failures.saturating_add(1);
+        }
+        self.not_before = retry_after.map(spread).map(after);
+        self.retry_at = self.retry_at.max(self.not_before);
+    }
+}
+
 impl<K: Clone + Eq + Hash> State<K> {
     fn add(&mut self, key: K, lane: Lane) {
         let entry = self.entries.entry(key.clone()).or_default();
-        // The reconcile that is now due says anew when it wants to be woken.
+        entry.not_before.take_if(|time| *time <= Instant::now());
+        if entry.not_before.is_some() {
+            entry.wake_at = entry.not_before;
+            return self.set_timer(key);
+        }
         if let Some(timer) = entry.timer.take() {
             self.timers.remove(&timer);
         }
-        match &mut entry.due {
-            Some((current, _)) if *current >= lane => return,
-            Some((current, _)) => *current = lane,
-            None => {
+        match (&mut entry.due, lane) {
+            (Some((Lane::Fresh, _)), _)
+            | (Some((Lane::Backlog, _)), Lane::Backlog)
+            | (Some(_), Lane::Retry(_)) => return,
+            (Some((current, _)), _) => {
+                if let Lane::Retry(rank) = std::mem::replace(current, lane) {
+                    self.retries.remove(&rank);
+                }
+            }
+            (None, _) => {
                 entry.due = Some((lane, Instant::now()));
                 self.metrics.adds.inc();
                 self.metrics.depth.inc();
             }
         }
         if !self.taken.contains_key(&key) {
-            self.lane(lane).push_back(key);
+            self.enter(key, lane);
         }
     }
 
-    fn set_timer(&mut self, key: K, delay: Duration) {
-        self.timers_set += 1;
-        let timer = (Instant::now() + delay.min(LONGEST_DELAY), self.timers_set);
-        if let Some(earlier) = self.entries.entry(key.clone()).or_default().timer.replace(timer) {
-            self.timers.remove(&earlier);
+    fn enter(&mut self, key: K, lane: Lane) {
+        match lane {
+            Lane::Fresh => self.fresh.push_back(key),
+            Lane::Backlog => self.backlog.push_back(key),
+            Lane::Retry(rank) => {
+                self.retries.insert(rank, key.clone());
+                self.set_timer(key);
+            }
         }
-        self.timers.insert(timer, key);
+    }
+
+    /// For a key that is not in progress.
+    fn set_timer(&mut self, key: K) {
+        self.serial += 1;
+        let entry = self.entries.entry(key.clone()).or_default();
+        let time = match entry.due {
+            None => earlier(entry.wake_at, entry.retry_at),
+            // A key that waits for the budget must not miss a time that it asked for.
+            Some((Lane::Retry(_), _)) => entry.wake_at,
+            Some(_) => None,
+        };
+        let timer = time.map(|time| (time, self.serial));
+        if let Some(replaced) = std::mem::replace(&mut entry.timer, timer) {
+            self.timers.remove(&replaced);
+        }
+        self.timers.extend(timer.map(|timer| (timer, key)));
     }
 
     fn take(&mut self) -> Option<K> {
         let now = Instant::now();
         while let Some(first) = self.timers.first_entry().filter(|first| first.key().0 <= now) {
             let key = first.remove();
-            self.add(key, Lane::Fresh);
+            self.serial += 1;
+            let entry = self.entries.entry(key.clone()).or_default();
+            let is_wanted = entry.wake_at.take_if(|time| *time <= now).is_some();
+            let lane =
+                if is_wanted { Lane::Fresh } else { Lane::Retry((entry.failures, Reverse(self.serial))) };
+            self.add(key, lane);
         }
-        let is_backlogs_turn = self.turns % BACKLOG_TURN == BACKLOG_TURN - 1;
-        let [first, second] =
-            if is_backlogs_turn { [Lane::Backlog, Lane::Fresh] } else { [Lane::Fresh, Lane::Backlog] };
-        let (key, since) = self.pop(first).or_else(|| self.pop(second))?;
+        let key = match self.turns % TURNS {
+            turn if turn == TURNS - 1 => self.pop(Lane::Backlog),
+            turn if turn == TURNS / 2 => self.pop_retry(now),
+            _ => None,
+        };
+        let key = key
+            .or_else(|| self.pop(Lane::Fresh))
+            .or_else(|| self.pop_retry(now))
+            .or_else(|| self.pop(Lane::Backlog))?;
+        let entry = self.entries.get_mut(&key)?;
+        let (_, since) = entry.due.take()?;
+        // This run is the one that those times called for.
+        entry.wake_at.take_if(|time| *time <= now);
+        entry.retry_at.take_if(|time| *time <= now);
+        if let Some(timer) = entry.timer.take() {
+            self.timers.remove(&timer);
+        }
         self.turns += 1;
         self.metrics.depth.dec();
         self.metrics.waited.observe((now - since).as_secs_f64());
@@ -224,22 +318,22 @@ impl<K: Clone + Eq + Hash> State<K> {
         Some(key)
     }
 
-    fn pop(&mut self, lane: Lane) -> Option<(K, Instant)> {
-        loop {
-            let key = self.lane(lane).pop_front()?;
-            let entry = self.entries.get_mut(&key).filter(|_| !self.taken.contains_key(&key));
-            if let Some((_, since)) =
-                entry.and_then(|entry| entry.due.take_if(|(current, _)| *current == lane))
-            {
-                return Some((key, since));
-            }
-        }
+    fn pop(&mut self, lane: Lane) -> Option<K> {
+        let keys = if lane == Lane::Fresh { &mut self.fresh } else { &mut self.backlog };
+        let is_in_lane =
+            |key: &K| self.entries.get(key).and_then(|entry| entry.due).is_some_and(|(it, _)| it == lane);
+        std::iter::from_fn(|| keys.pop_front()).find(|key| is_in_lane(key) && !self.taken.contains_key(key))
     }
 
-    fn lane(&mut self, lane: Lane) -> &mut VecDeque<K> {
-        match lane {
-            Lane::Fresh => &mut self.fresh,
-            Lane::Backlog => &mut self.backlog,
-        }
+    fn pop_retry(&mut self, now: Instant) -> Option<K> {
+        self.retries.first_entry().filter(|_| self.budget.try_spend(now)).map(|first| first.remove())
     }
+}
+
+fn after(delay: Duration) -> Instant {
+    Instant::now() + delay.min(LONGEST_DELAY)
+}
+
+fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    one.into_iter().chain(other).min()
 }

@@ -15,6 +15,7 @@ mod handover;
 mod host;
 mod library;
 mod lifecycle;
+mod resilience;
 mod sandbox;
 mod serving;
 mod ship;

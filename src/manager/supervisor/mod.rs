@@ -3,11 +3,13 @@
 //! It runs on a thread of its own, together with the election. Everything else runs on the caller's runtime,
 //! so whatever a reconciler does to that runtime, the stop still keeps to its time limits.
 
+mod dead_caches;
 mod handover;
 mod herald;
 mod overlap;
 mod start;
 mod stop;
+mod undecodable;
 
 use std::cell::Cell;
 use std::collections::HashSet;

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::herald::Herald;
-use super::{Supervisor, handover, overlap};
+use super::{Supervisor, dead_caches, handover, overlap, undecodable};
 use crate::cache::Health;
 use crate::client::{Client, Rate, Resource, Writer};
 use crate::election::{Campaign, Candidate, FenceState, Fencing};
@@ -42,6 +42,7 @@ impl Supervisor {
             registry: &manager.registry,
             gate: self.gate.clone(),
             tree: self.tree.clone(),
+            history: &self.caches.history,
             workers: workers.clone(),
             accounts: accounts.filter(|_| manager.service_account_credentials).collect(),
             controllers: names.filter(|_| manager.claims_controllers).collect(),
@@ -67,8 +68,16 @@ impl Supervisor {
             });
         let unread = caches_check(manager);
         let live = election.into_iter().chain(manager.controllers.iter().map(Entry::liveness));
-        let ready =
-            manager.controllers.iter().map(Entry::readiness).chain(unread).chain(fence).chain([shutdown]);
+        // A library user's server would leave its Service on every replica at once, for one broken kind.
+        let dead = manager.claims_controllers.then(|| dead_caches::check(manager.caches.declared()));
+        let ready = manager
+            .controllers
+            .iter()
+            .map(Entry::readiness)
+            .chain(unread)
+            .chain(dead)
+            .chain(fence)
+            .chain([shutdown]);
         (
             live.chain(manager.live_checks.clone()).collect(),
             ready.chain(manager.ready_checks.clone()).collect(),
@@ -117,7 +126,14 @@ impl Supervisor {
         });
         let _ = timeout(WARM_UP, join_all(answered)).await;
 
+        if let Some(campaign) = self.campaign.clone() {
+            let looking = dead_caches::look_after(caches, campaign, self.tree.clone());
+            self.informers.spawn_until_stopped("look-out for dead caches", looking);
+        }
         let began = self.win(&manager).await;
+        let events = self.context(&manager, &Settings::new(&manager.component)).events;
+        let warnings = undecodable::warn_of(self.caches.clone(), events);
+        self.workers.spawn_until_stopped("warnings of undecodable objects", warnings);
         for job in std::mem::take(&mut manager.leader_jobs) {
             let client = self.client(&manager, &Settings::new(&job.name));
             job.start(&self.workers, client, manager.cluster.default_namespace.clone());
@@ -130,6 +146,7 @@ impl Supervisor {
                 context,
                 workers: self.workers.clone(),
                 began,
+                history: self.caches.history.clone(),
                 shadow: manager.shadow.clone(),
             });
         };

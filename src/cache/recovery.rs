@@ -1,0 +1,118 @@
+//! What an informer does after a fault: how long it waits, and whether it resumes or lists.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use crate::client::{Backoff, Error};
+use crate::lifecycle::Moment;
+
+/// How long a watch may be refused, while others work, before lists stand in for it.
+const REFUSED_FOR: Duration = Duration::from_secs(12);
+/// Lists that stand in for a watch take up at most one part in this many of the time.
+const LIST_SHARE: u32 = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Request(#[from] Error),
+    #[error("the watch keeps ending early; look for a proxy or load balancer that cuts it")]
+    Cut,
+    #[error("the watch froze: it delivered nothing, and did not end when it was due to")]
+    Frozen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    /// Resume, or list if there is no position.
+    Resume,
+    /// The position is lost, but the cache is sound: any list will do that is no older than it.
+    ListFromCache,
+    /// A consistent list. The position is kept in case that fails.
+    List,
+}
+
+#[derive(Default)]
+pub(super) struct Recovery {
+    backoff: Backoff,
+    /// Watches in a row that were opened and showed no life.
+    dead_watches: u32,
+    refused_since: Option<Moment>,
+    has_frozen: bool,
+    pub(super) has_failed: bool,
+    pub(super) last_list_took: Duration,
+}
+
+impl Recovery {
+    /// Whether the last watch failed. The next is then a short one, whose end soon shows that watches work again.
+    pub(super) fn is_probing(&self) -> bool {
+        self.dead_watches > 0 || self.refused_since.is_some()
+    }
+
+    /// A watch has shown life. Returns whether one had frozen before it.
+    pub(super) fn mended(&mut self) -> bool {
+        std::mem::take(self).has_frozen
+    }
+
+    /// Whether the fault is routine: a load balancer or a server that restarts cuts a watch once.
+    pub(super) fn is_routine(&self, fault: &Fault) -> bool {
+        match fault {
+            Fault::Cut => self.dead_watches == 0,
+            Fault::Request(error) => error.has_code(StatusCode::GONE),
+            Fault::Frozen => false,
+        }
+    }
+
+    pub(super) fn after_list(&mut self, error: &Error) -> Duration {
+        self.has_failed = true;
+        self.backoff.after(error)
+    }
+
+    /// `others_work` tells a fault of this watch from one of the server, which a list would only add to.
+    pub(super) fn after_watch(&mut self, fault: &Fault, others_work: bool) -> (Duration, Next) {
+        self.has_failed = true;
+        let (pause, next) = match fault {
+            Fault::Cut | Fault::Frozen => {
+                self.dead_watches += 1;
+                self.has_frozen |= matches!(fault, Fault::Frozen);
+                let pause = self.backoff.after(&Error::Unanswered(fault.to_string()));
+                (pause, if self.dead_watches > 1 { Next::List } else { Next::Resume })
+            }
+            Fault::Request(error) if error.has_code(StatusCode::GONE) => {
+                (self.backoff.after(error), Next::ListFromCache)
+            }
+            Fault::Request(error) => {
+                let (now, is_away) = (Moment::now(), matches!(error, Error::NotSent(_)));
+                let since =
+                    *self.refused_since.insert(self.refused_since.filter(|_| !is_away).unwrap_or(now));
+                let is_for_server_to_mend =
+                    error.outcome_is_unknown() || error.has_code(StatusCode::TOO_MANY_REQUESTS);
+                let is_lasting = now.since(since) >= REFUSED_FOR && (others_work || !is_for_server_to_mend);
+                (
+                    self.backoff.after(error),
+                    if is_lasting || rejects_position(error) { Next::List } else { Next::Resume },
+                )
+            }
+        };
+        let rest = if next == Next::List && self.dead_watches > 2 {
+            self.last_list_took * LIST_SHARE
+        } else {
+            Duration::ZERO
+        };
+        (pause.max(rest), next)
+    }
+}
+
+/// Whether the same watch would fail in the same way.
+fn rejects_position(error: &Error) -> bool {
+    matches!(error, Error::Undecodable(_) | Error::Malformed(_))
+        || is_ahead_of_server(error)
+        || error.status().is_some_and(|status| matches!(status.code, 400 | 404 | 422))
+}
+
+/// The server has not got to the revision that was asked for.
+pub(super) fn is_ahead_of_server(error: &Error) -> bool {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    details
+        .is_some_and(|details| details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge"))
+}

@@ -1,0 +1,98 @@
+//! Objects that do not fit their view. They still exist, so a cache keeps their metadata.
+
+use std::panic::catch_unwind;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::{Meta, Metadata, Term, Text, View};
+use crate::json::Misfit;
+
+#[derive(Debug)]
+pub(crate) struct Undecodable {
+    pub(crate) meta: Meta,
+    pub(crate) misfit: Misfit,
+    /// Whether a part of `meta` could not be read either, and so is empty.
+    has_gaps: bool,
+    /// `spec.nodeName`, if that can be read.
+    node: Option<Text>,
+}
+
+/// What a cache holds under one key.
+pub(super) enum Entry<V> {
+    Decoded(Arc<V>),
+    Undecodable(Arc<Undecodable>),
+}
+
+impl<V: View> Entry<V> {
+    /// Fails only for something that does not even have a name.
+    pub(super) fn decode(json: &[u8]) -> Result<Self, Misfit> {
+        let misfit = match catch_unwind(|| V::decode(json)) {
+            Ok(Ok(object)) => return Ok(Self::Decoded(Arc::new(object))),
+            Ok(Err(error)) => Misfit::from(error),
+            Err(_) => Misfit::Panic,
+        };
+        let object = Undecodable::new(json, misfit.clone()).ok_or(misfit)?;
+        Ok(Self::Undecodable(Arc::new(object)))
+    }
+
+    pub(super) fn meta(&self) -> &Meta {
+        match self {
+            Self::Decoded(object) => object.meta(),
+            Self::Undecodable(object) => &object.meta,
+        }
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.meta(), other.meta())
+    }
+}
+
+impl<V> Clone for Entry<V> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Decoded(object) => Self::Decoded(object.clone()),
+            Self::Undecodable(object) => Self::Undecodable(object.clone()),
+        }
+    }
+}
+
+impl Undecodable {
+    fn new(json: &[u8], misfit: Misfit) -> Option<Self> {
+        let object: Value = serde_json::from_slice(json).ok()?;
+        let decode = |fields: Value| Metadata::decode(json!({"metadata": fields}).to_string().as_bytes());
+        let all = object["metadata"].as_object()?;
+        let mut readable: Map<_, _> = all.clone();
+        readable.retain(|name, value| decode(json!({name: value})).is_ok());
+        let has_gaps = readable.len() < all.len();
+        let Metadata(meta) = decode(readable.into()).ok().filter(|it| !it.0.key.name.is_empty())?;
+        let is_pod = object["spec"].get("containers").is_some();
+        let node = match &object["spec"]["nodeName"] {
+            Value::String(name) => Some(name.as_str().into()),
+            Value::Null if is_pod => Some(Text::default()),
+            _ => None,
+        };
+        Some(Self { meta, misfit, has_gaps, node })
+    }
+
+    /// Whether it might be found under `term` if it could be decoded.
+    pub(super) fn may_have(&self, term: Term<'_>) -> bool {
+        let Meta { key, uid, labels, owners, .. } = &self.meta;
+        let has = |label: Option<(&str, &str)>| {
+            self.has_gaps || label.is_none_or(|(name, value)| labels.get(name) == Some(value))
+        };
+        match term {
+            Term::Uid(wanted) => **uid == *wanted,
+            Term::Owner(wanted) => self.has_gaps || owners.iter().any(|owner| *owner.uid == *wanted),
+            Term::Labelled { namespace, label } => *key.namespace == *namespace && has(label),
+            Term::Orphan { namespace, label } => {
+                *key.namespace == *namespace && has(label) && self.meta.controller().is_none()
+            }
+            Term::OnNode(name) => self.node.as_deref().is_none_or(|node| node == name),
+            Term::Selecting { namespace, .. }
+            | Term::WantingDevices(namespace)
+            | Term::Referring { namespace, .. } => key.namespace.is_empty() || *key.namespace == *namespace,
+            _ => true,
+        }
+    }
+}

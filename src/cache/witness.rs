@@ -1,0 +1,115 @@
+//! A change that we saw, by which to ask the server whether its history is still the one that we know.
+
+use std::time::Duration;
+
+use http::Method;
+use serde::Deserialize;
+
+use super::{Key, Meta, Text, Version};
+use crate::client::{Client, Error, Resource, request};
+
+/// A witness that hangs must not hold up the others for long.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Witness {
+    pub(crate) key: Key,
+    pub(crate) uid: Text,
+    pub(crate) version: u64,
+    /// A Lease's `renewTime`. On a quiet cluster either history is likely to have a renewal at any given revision.
+    pub(crate) renewed: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Testimony {
+    /// The server has this change at this revision, and so all that came before it.
+    Confirmed,
+    Contradicted,
+    /// The object has changed since, and the server no longer has that revision.
+    Forgotten,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct List {
+    metadata: Identity,
+    items: Vec<Item>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    metadata: Identity,
+    spec: serde_json::Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    uid: Text,
+    resource_version: String,
+}
+
+impl Identity {
+    fn version(&self) -> Option<u64> {
+        Version::parse(&self.resource_version).number()
+    }
+}
+
+impl Witness {
+    pub(super) fn of(meta: &Meta) -> Option<Self> {
+        Some(Self {
+            key: meta.key.clone(),
+            uid: meta.uid.clone(),
+            version: meta.version.number()?,
+            renewed: None,
+        })
+    }
+
+    pub(super) async fn ask(&self, client: &Client, resource: &Resource) -> Result<Testimony, Error> {
+        let now = self.read(client, resource, None).await?;
+        if now.metadata.version().is_some_and(|revision| revision < self.version) {
+            return Ok(Testimony::Contradicted);
+        }
+        if self.is_in(&now) {
+            return Ok(Testimony::Confirmed);
+        }
+        Ok(match self.read(client, resource, Some(self.version)).await {
+            // An aggregated server may answer with the present, whatever it is asked for.
+            Ok(then) if then.metadata.version() != Some(self.version) => Testimony::Forgotten,
+            Ok(then) if self.is_in(&then) => Testimony::Confirmed,
+            Ok(_) => Testimony::Contradicted,
+            Err(error) if error.status().is_some_and(|status| matches!(status.code, 400 | 410 | 422)) => {
+                Testimony::Forgotten
+            }
+            Err(error) => return Err(error),
+        })
+    }
+
+    fn is_in(&self, list: &List) -> bool {
+        list.items.iter().any(|Item { metadata, spec }| {
+            (&metadata.uid, metadata.version()) == (&self.uid, Some(self.version))
+                && self.renewed.as_ref().is_none_or(|renewed| spec["renewTime"] == **renewed)
+        })
+    }
+
+    /// By a list of one name, which needs no right beyond those of a cache.
+    async fn read(&self, client: &Client, resource: &Resource, at: Option<u64>) -> Result<List, Error> {
+        let mut path = resource.collection(&self.key.namespace).named(&self.key.name);
+        if let Some(revision) = at {
+            path =
+                path.query("resourceVersion", &revision.to_string()).query("resourceVersionMatch", "Exact");
+        }
+        let mut request = request(Method::GET, &path, "")?;
+        if self.renewed.is_none() {
+            request
+                .headers_mut()
+                .insert(http::header::ACCEPT, http::HeaderValue::from_static(super::METADATA_LIST));
+        }
+        let answer = tokio::time::timeout(PATIENCE, client.call(request)).await.map_err(|_| {
+            client.discard_idle_connections();
+            Error::Unanswered(format!("silent for {PATIENCE:?}"))
+        });
+        Ok(crate::json::from_slice(&answer??)?)
+    }
+}
