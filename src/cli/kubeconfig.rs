@@ -3,42 +3,36 @@
 
 use std::path::{Path, PathBuf};
 
-use http::Uri;
-use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
-
 use super::config::Config;
 use super::flags::UsageError;
-use crate::client::describe_kubeconfig_error as describe;
+use crate::client::kubeconfig::{load, load_default, server_url};
 
-pub(super) async fn main(config: &Config) -> Result<kube::Config, UsageError> {
+pub(super) fn main(config: &Config) -> Result<kube::Config, UsageError> {
     match (&config.kubeconfig, config.master.as_deref()) {
-        (Some(path), master) => from_file("kubeconfig", path, master).await,
-        (None, Some(master)) => Ok(kube::Config::new(server(master, false).ok_or_else(bad_master)?)),
+        (Some(path), master) => from_file("kubeconfig", path, master),
+        (None, Some(master)) => Ok(kube::Config::new(server_url(master, false).ok_or_else(bad_master)?)),
         (None, None) => in_cluster("kubeconfig")?
             .ok_or_else(|| UsageError::flag("kubeconfig", "needed outside a pod; set it, or --master")),
     }
 }
 
 /// Whom to ask about callers: the file's server, or else the cluster that we run in, or else nobody.
-pub(super) async fn delegate(
+pub(super) fn delegate(
     flag: &'static str,
     path: &Option<PathBuf>,
 ) -> Result<Option<kube::Config>, UsageError> {
     match path {
-        Some(path) => from_file(flag, path, None).await.map(Some),
+        Some(path) => from_file(flag, path, None).map(Some),
         None => Ok(in_cluster(flag).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()),
     }
 }
 
 /// For commands that a person runs, which do follow `$KUBECONFIG`.
-pub(super) async fn personal(path: Option<&PathBuf>) -> Result<kube::Config, UsageError> {
+pub(super) fn personal(path: Option<&PathBuf>) -> Result<kube::Config, UsageError> {
     match path {
-        Some(path) => from_file("kubeconfig", path, None).await,
-        None => kube::Config::from_kubeconfig(&KubeConfigOptions::default()).await.map_err(|error| {
-            UsageError::flag(
-                "kubeconfig",
-                format!("cannot use the default one: {}; name a file", describe(&error)),
-            )
+        Some(path) => from_file("kubeconfig", path, None),
+        None => load_default().map_err(|error| {
+            UsageError::flag("kubeconfig", format!("cannot use the default one: {error}; name a file"))
         }),
     }
 }
@@ -52,46 +46,15 @@ fn in_cluster(flag: &'static str) -> Result<Option<kube::Config>, UsageError> {
     })
 }
 
-async fn from_file(
-    flag: &'static str,
-    path: &Path,
-    master: Option<&str>,
-) -> Result<kube::Config, UsageError> {
-    let invalid = |reason: &str| {
+fn from_file(flag: &'static str, path: &Path, master: Option<&str>) -> Result<kube::Config, UsageError> {
+    if master.is_some_and(|master| server_url(master, true).is_none()) {
+        return Err(bad_master());
+    }
+    load(path, master).map_err(|error| {
         UsageError::flag(
             flag,
-            format!("cannot use {}: {reason}; name a valid kubeconfig file", path.display()),
+            format!("cannot use {}: {error}; name a valid kubeconfig file", path.display()),
         )
-    };
-    let mut file = Kubeconfig::read_from(path).map_err(|error| invalid(&describe(&error)))?;
-    for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
-        let secure = cluster.certificate_authority.is_some()
-            || cluster.certificate_authority_data.is_some()
-            || cluster.insecure_skip_tls_verify == Some(true);
-        if let Some(master) = master {
-            cluster.server = Some(server(master, secure).ok_or_else(bad_master)?.to_string());
-        } else if let Some(url) = cluster.server.as_deref().and_then(|address| server(address, secure)) {
-            cluster.server = Some(url.to_string());
-        }
-    }
-    let loaded = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-    let mut config = loaded.map_err(|error| invalid(&describe(&error)))?;
-    match config.cluster_url.scheme_str() {
-        Some("https") => {}
-        // Credentials never travel in the clear.
-        Some("http") => config.auth_info = AuthInfo::default(),
-        _ => return Err(invalid("its server is not an https:// or http:// URL")),
-    }
-    Ok(config)
-}
-
-/// A URL, or a bare `host:port`, which means HTTPS if there are TLS settings for it.
-fn server(address: &str, secure: bool) -> Option<Uri> {
-    let scheme = if secure { "https" } else { "http" };
-    let url = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
-    url.parse::<Uri>().ok().filter(|url| {
-        matches!(url.scheme_str(), Some("http" | "https"))
-            && url.authority().is_some_and(|host| !host.host().is_empty() && !host.as_str().contains('@'))
     })
 }
 

@@ -64,15 +64,15 @@ fn on_runtime(config: Config, log: &Log) -> Result<(), Failure> {
     let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / CORES_PER_WORKER;
     let workers = workers.clamp(1, MAX_WORKER_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let outcome = runtime.block_on(async { Ok(build(config, log).await?.run().await?) });
+    let outcome = runtime.block_on(async { Ok(build(config, log)?.run().await?) });
     // Dropping it would wait for blocking work, such as a name lookup that hangs.
     runtime.shutdown_background();
     outcome
 }
 
-async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
+fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
     let selection = config.selection()?;
-    let mut manager = Manager::new(kubeconfig::main(&config).await?)?;
+    let mut manager = Manager::new(kubeconfig::main(&config)?)?;
     let flusher = log.clone();
     manager
         .election(config.election()?)
@@ -90,8 +90,8 @@ async fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
     if config.serving.port != 0 {
         manager.serve_as_stock(
             config.serving.clone(),
-            kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig).await?,
-            kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig).await?,
+            kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig)?,
+            kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig)?,
             configz::document(&config),
         )?;
     }

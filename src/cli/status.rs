@@ -59,7 +59,7 @@ fn command() -> Command {
 }
 
 async fn fetch(matches: &ArgMatches) -> Result<bytes::Bytes, Failure> {
-    let config = connection(matches).await?;
+    let config = connection(matches)?;
     let url = &config.cluster_url;
     let cluster =
         Cluster::new(&config, &Default::default()).map_err(|error| UsageError::flag("kubeconfig", error))?;
@@ -82,13 +82,13 @@ async fn fetch(matches: &ArgMatches) -> Result<bytes::Bytes, Failure> {
 }
 
 /// The kubeconfig's credentials, for the replica instead of the API server.
-async fn connection(matches: &ArgMatches) -> Result<kube::Config, UsageError> {
+fn connection(matches: &ArgMatches) -> Result<kube::Config, UsageError> {
     let url = matches.get_one::<String>("url").and_then(|url| url.parse::<Uri>().ok());
     let url = url.filter(|url| {
         url.scheme_str() == Some("https") && url.authority().is_some_and(|host| !host.as_str().contains('@'))
     });
     let url = url.ok_or(UsageError::flag("url", "use a URL such as https://127.0.0.1:10257"))?;
-    let personal = kubeconfig::personal(matches.get_one::<PathBuf>("kubeconfig")).await?;
+    let personal = kubeconfig::personal(matches.get_one::<PathBuf>("kubeconfig"))?;
     let mut config = kube::Config::new(url);
     (config.auth_info, config.root_cert) = (personal.auth_info, personal.root_cert);
     if let Some(path) = matches.get_one::<PathBuf>("certificate-authority") {

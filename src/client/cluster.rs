@@ -15,6 +15,7 @@ use super::pool::Pool;
 use super::send::{Identity, Parts, Route};
 use super::service_account::ServiceAccount;
 use super::suspicion::Suspicion;
+use super::tls::{self, Tls};
 use super::write::Leadership;
 use super::{Client, Gate, Rate};
 
@@ -53,13 +54,20 @@ impl Cluster {
     }
 
     fn with_metrics(config: &kube::Config, metrics: Metrics) -> Result<Self, ConfigError> {
-        let mut anonymous = config.clone();
-        anonymous.auth_info = Default::default();
+        let is_secure = config.cluster_url.scheme_str() == Some("https");
+        let anonymous = is_secure.then(|| tls::anonymous(config)).transpose()?;
+        let credentials = Credentials::new(config, anonymous.as_ref())?;
+        let own = match credentials.plugin() {
+            Some(plugin) => Some(Tls::Plugin(plugin.clone())),
+            None => anonymous.as_ref().map(|anonymous| Tls::new(config, anonymous)).transpose()?,
+        };
         let suspicion = Suspicion::default();
+        let pool =
+            |tls| Dialer::new(config, tls).map(|dialer| Pool::new(Arc::new(dialer), suspicion.clone()));
         Ok(Self {
-            credentials: Arc::new(Credentials::new(config)?),
-            own: Pool::new(Arc::new(Dialer::new(config)?), suspicion.clone()),
-            anonymous: Pool::new(Arc::new(Dialer::new(&anonymous)?), suspicion),
+            credentials: Arc::new(credentials),
+            own: pool(own)?,
+            anonymous: pool(anonymous.map(Tls::Fixed))?,
             metrics,
             default_namespace: config.default_namespace.clone(),
             authorities: config.root_cert.clone().unwrap_or_default(),

@@ -1,19 +1,20 @@
-//! The identity that a kubeconfig names: its TLS settings and its headers, kept current as files change.
+//! The headers of the identity that a kubeconfig names, kept current as files change and tokens expire.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use kube::client::ConfigExt;
+use kube::config::AuthInfo;
 use rustls::ClientConfig;
+use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tower::util::BoxService;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 use super::Error;
+use super::plugin::Plugin;
 use crate::reload::{FileError, Reloaded};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,71 +25,30 @@ pub(crate) enum ConfigError {
     Invalid(String),
 }
 
-pub(super) enum Tls {
-    Fixed(Arc<ClientConfig>),
-    Files(Reloaded<ClientConfig>),
+enum Token {
+    Fixed(HeaderValue),
+    File(Reloaded<HeaderValue>),
+    Plugin(Arc<Plugin>),
 }
 
-impl Tls {
-    pub(super) fn new(config: &kube::Config) -> Result<Self, ConfigError> {
-        // Fails only if the program has chosen a provider already, and then its choice stands.
-        let _ = crate::crypto::provider().install_default();
-        let auth = &config.auth_info;
-        let embedded = auth.client_certificate_data.is_some() || auth.client_key_data.is_some();
-        let (Some(certificate), Some(key), false) = (&auth.client_certificate, &auth.client_key, embedded)
-        else {
-            return tls_settings(config).map(|tls| Self::Fixed(Arc::new(tls))).map_err(ConfigError::Invalid);
-        };
-        let paths = vec![PathBuf::from(certificate), PathBuf::from(key)];
-        let config = config.clone();
-        Ok(Self::Files(Reloaded::load(paths, move |files| {
-            let mut config = config.clone();
-            config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&files[0]));
-            config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&files[1]).into());
-            tls_settings(&config)
-        })?))
-    }
-
-    pub(super) fn current(&self) -> Arc<ClientConfig> {
-        match self {
-            Self::Fixed(settings) => settings.clone(),
-            Self::Files(files) => files.get(),
-        }
-    }
-}
-
-fn tls_settings(config: &kube::Config) -> Result<ClientConfig, String> {
-    config.rustls_client_config().map_err(|error| describe(&error))
-}
-
-/// kube's errors may quote a key file's lines or a credential plugin's output, so only their kind is told.
-fn describe(error: &kube::Error) -> String {
-    use kube::client::{AuthError, RustlsTlsError};
-    match error {
-        kube::Error::Auth(AuthError::AuthExecRun { .. } | AuthError::AuthExecParse(_)) => {
-            "the credential plugin failed; run it by hand to see why".into()
-        }
-        kube::Error::RustlsTls(RustlsTlsError::InvalidIdentityPem(_)) => {
-            "the client certificate or key is not valid PEM".into()
-        }
-        other => other.to_string(),
-    }
-}
-
-/// Adds the bearer token and impersonation headers of the manager's own identity.
 pub(super) struct Credentials {
-    /// Read here because kube would take a truncated file for an empty token.
-    token_file: Option<Reloaded<HeaderValue>>,
-    /// kube's layers for every other method, around a service that hands the headers back.
+    token: Option<Token>,
+    /// kube's layers for impersonation, passwords and auth providers, around a service that hands the headers back.
     layers: Mutex<BoxService<Request<String>, Response<HeaderMap>, BoxError>>,
 }
 
 impl Credentials {
-    pub(super) fn new(config: &kube::Config) -> Result<Self, ConfigError> {
+    /// `tls` is `None` for a server without TLS.
+    pub(super) fn new(config: &kube::Config, tls: Option<&Arc<ClientConfig>>) -> Result<Self, ConfigError> {
         let mut config = config.clone();
-        let path = config.auth_info.token_file.take();
-        let token_file = path.map(|path| Reloaded::load(vec![path.into()], |files| bearer(&files[0])));
-        let invalid = |error| ConfigError::Invalid(describe(&error));
+        let token = take_token(&mut config.auth_info, tls)?;
+        // kube's errors may quote a provider's output.
+        let invalid = |error| match error {
+            kube::Error::Auth(_) => {
+                ConfigError::Invalid("its auth-provider failed; use a credential plugin".into())
+            }
+            other => ConfigError::Invalid(format!("its impersonation cannot be sent: {other}")),
+        };
         let layers = ServiceBuilder::new()
             .option_layer(config.auth_layer().map_err(invalid)?)
             .layer(config.extra_headers_layer().map_err(invalid)?)
@@ -96,20 +56,53 @@ impl Credentials {
             .service_fn(|request: Request<String>| async {
                 Ok(Response::new(request.into_parts().0.headers))
             });
-        Ok(Self { token_file: token_file.transpose()?, layers: Mutex::new(layers.boxed()) })
+        Ok(Self { token, layers: Mutex::new(layers.boxed()) })
+    }
+
+    pub(super) fn plugin(&self) -> Option<&Arc<Plugin>> {
+        match &self.token {
+            Some(Token::Plugin(plugin)) => Some(plugin),
+            _ => None,
+        }
     }
 
     pub(super) async fn add_to(&self, headers: &mut HeaderMap) -> Result<(), Error> {
-        let failed = |_| {
-            Error::NotSent("cannot refresh the kubeconfig's credentials; check its plugin by hand".into())
-        };
+        let failed =
+            |_| Error::NotSent("cannot refresh the credentials of the kubeconfig's auth-provider".into());
         let reply = self.layers.lock().await.ready().await.map_err(failed)?.call(Request::default());
         headers.extend(reply.await.map_err(failed)?.into_body());
-        if let Some(token) = &self.token_file {
-            headers.insert(AUTHORIZATION, HeaderValue::clone(&token.get()));
-        }
+        let token = match &self.token {
+            Some(Token::Fixed(token)) => Some(token.clone()),
+            Some(Token::File(file)) => Some(HeaderValue::clone(&file.get())),
+            Some(Token::Plugin(plugin)) => plugin.token().await?,
+            None => None,
+        };
+        token.into_iter().for_each(|token| drop(headers.insert(AUTHORIZATION, token)));
         Ok(())
     }
+}
+
+/// Leaves only what kube's layers are to send.
+fn take_token(auth: &mut AuthInfo, tls: Option<&Arc<ClientConfig>>) -> Result<Option<Token>, ConfigError> {
+    for text in [&mut auth.username, &mut auth.token_file, &mut auth.impersonate, &mut auth.impersonate_uid] {
+        text.take_if(|text| text.is_empty());
+    }
+    let inline = auth.token.take().filter(|token| !token.expose_secret().is_empty());
+    let inline = inline.map(|token| bearer(token.expose_secret().as_bytes()).map_err(ConfigError::Invalid));
+    let file =
+        auth.token_file.take().map(|path| Reloaded::load(vec![path.into()], |files| bearer(&files[0])));
+    // As in client-go, a plugin is for a user who has nothing else.
+    let others = [&auth.username, &auth.client_certificate, &auth.client_certificate_data];
+    let has_other = others.into_iter().flatten().any(|text| !text.is_empty());
+    let plugin = auth.exec.take().filter(|_| !has_other).zip(tls);
+    Ok(match (file, inline) {
+        (Some(Ok(file)), _) => Some(Token::File(file)),
+        (_, Some(token)) => Some(Token::Fixed(token?)),
+        (Some(Err(error)), None) => return Err(error.into()),
+        (None, None) => {
+            plugin.map(|(exec, tls)| Plugin::new(&exec, tls.clone())).transpose()?.map(Token::Plugin)
+        }
+    })
 }
 
 pub(super) fn bearer(token: &[u8]) -> Result<HeaderValue, String> {

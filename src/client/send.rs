@@ -16,6 +16,7 @@ use super::pool::{Body, Pool};
 use super::service_account::ServiceAccount;
 use super::write::Leadership;
 use super::{Error, Gate, Path, divert, precondition, protobuf, spread};
+use crate::lifecycle::Moment;
 
 /// Just over the API server's own limit, so that its verdict usually arrives first.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -130,6 +131,7 @@ impl Client {
     ) -> Result<Response<Body>, Error> {
         let mut retries = 0;
         loop {
+            let sent = Moment::now();
             let response = self.attempt(request).await?;
             let code = response.status();
             let delay = match (code, &self.0.route.identity) {
@@ -141,6 +143,10 @@ impl Client {
                 (StatusCode::UNAUTHORIZED, Identity::ServiceAccount(account)) => {
                     account.forget_token().await;
                     (retries == 0).then_some(Duration::ZERO)
+                }
+                (StatusCode::UNAUTHORIZED, Identity::Own(credentials)) => {
+                    let plugin = credentials.plugin().inspect(|plugin| plugin.refused(sent));
+                    (plugin.is_some() && retries == 0).then_some(Duration::ZERO)
                 }
                 _ => None,
             };

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ArgAction;
-use kube::config::Kubeconfig;
 
 use super::Server;
-use crate::client::describe_kubeconfig_error as describe;
+use crate::client::kubeconfig;
 use crate::{Election, Error, Fencing, Manager};
 
 /// Flags to flatten into your own, by kube-controller-manager's names where it has them. Needs the feature `clap`.
@@ -72,8 +71,7 @@ pub struct Options {
 impl Options {
     /// A manager as the flags describe it. `name` is that of the Lease, unless a flag gives another.
     pub async fn manager(&self, name: &str) -> Result<Manager, Error> {
-        let config =
-            self.config().await.map_err(|problem| Error::usage(format!("--kubeconfig: {problem}")))?;
+        let config = self.config().map_err(|problem| Error::usage(format!("--kubeconfig: {problem}")))?;
         let namespace = self.leader_elect_resource_namespace.as_ref().unwrap_or(&config.default_namespace);
         let election = Election::new(namespace, self.leader_elect_resource_name.as_deref().unwrap_or(name))
             .timing(
@@ -97,16 +95,12 @@ impl Options {
         Ok(manager)
     }
 
-    async fn config(&self) -> Result<kube::Config, String> {
-        let from_file =
-            |file| async { kube::Config::from_custom_kubeconfig(file?, &Default::default()).await };
+    fn config(&self) -> Result<kube::Config, String> {
         match &self.kubeconfig {
-            Some(path) => from_file(Kubeconfig::read_from(path)).await.map_err(|error| {
-                format!("cannot use {}: {}; name a valid file", path.display(), describe(&error))
-            }),
-            None => from_file(Kubeconfig::read()).await.or_else(|error| {
-                let problem =
-                    format!("not set, not in a pod, and the default one is unusable: {}", describe(&error));
+            Some(path) => kubeconfig::load(path, None)
+                .map_err(|error| format!("cannot use {}: {error}; name a valid file", path.display())),
+            None => kubeconfig::load_default().or_else(|error| {
+                let problem = format!("not set, not in a pod, and the default one is unusable: {error}");
                 kube::Config::incluster().map_err(|_| format!("{problem}; name a file"))
             }),
         }

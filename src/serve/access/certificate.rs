@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
-use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
 use x509_parser::der_parser::oid;
 use x509_parser::x509::AttributeTypeAndValue;
 
 use super::User;
+use crate::crypto::{Authorities, Distrust, Purpose};
 use crate::reload;
 
 const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
@@ -21,17 +19,11 @@ pub(in crate::serve) struct PeerChain(pub(in crate::serve) Arc<[CertificateDer<'
 
 /// A bundle of CAs.
 #[derive(Clone)]
-pub(super) struct Authority(Arc<dyn ClientCertVerifier>);
+pub(super) struct Authority(Arc<Authorities>);
 
 impl Authority {
     pub(super) fn parse(pem: &[u8]) -> Result<Self, String> {
-        let mut roots = RootCertStore::empty();
-        for certificate in reload::certificates(pem)? {
-            roots.add(certificate).map_err(|error| error.to_string())?;
-        }
-        let provider = Arc::new(crate::crypto::provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build();
-        verifier.map(Self).map_err(|error| error.to_string())
+        Ok(Self(Arc::new(Authorities(reload::certificates(pem)?))))
     }
 
     /// The subject of `leaf`, if one of these CAs vouches for it as a client right now.
@@ -39,10 +31,9 @@ impl Authority {
         &self,
         leaf: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-    ) -> Result<User, rustls::Error> {
-        self.0.verify_client_cert(leaf, intermediates, UnixTime::now())?;
-        let (_, parsed) =
-            x509_parser::parse_x509_certificate(leaf).map_err(|_| rustls::CertificateError::BadEncoding)?;
+    ) -> Result<User, Distrust> {
+        self.0.verify(leaf, intermediates, Purpose::Client, UnixTime::now())?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Distrust::Malformed)?;
         let subject = parsed.subject();
         let text = |attribute: &AttributeTypeAndValue<'_>| attribute.as_str().ok().map(String::from);
         let kubernetes_uid = oid!(1.3.6.1.4.1.57683.2);

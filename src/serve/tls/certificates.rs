@@ -3,9 +3,6 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use rustls::crypto::ring::sign::any_supported_type;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
@@ -89,16 +86,9 @@ fn watch(files: &KeyPairFiles, flags: &'static str) -> Result<Reloaded<Pair>, Er
 }
 
 fn parse(files: &[Vec<u8>]) -> Result<Pair, String> {
-    let chain = reload::certificates(&files[0])?;
-    let key =
-        PrivateKeyDer::from_pem_slice(&files[1]).map_err(|_| "there is no unencrypted PEM private key")?;
-    let key = any_supported_type(&key)
-        .map_err(|_| "the key is not RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")?;
-    let (_, leaf) = x509_parser::parse_x509_certificate(&chain[0]).map_err(|error| error.to_string())?;
-    // Not rustls's own check, which refuses the version 1 certificates that older OpenSSL makes.
-    if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
-        return Err("the key does not belong to the certificate".into());
-    }
+    let pair = crate::crypto::key_pair(reload::certificates(&files[0])?, &files[1])
+        .map_err(|error| error.to_string())?;
+    let (_, leaf) = x509_parser::parse_x509_certificate(&pair.cert[0]).map_err(|error| error.to_string())?;
     let alternatives = leaf.subject_alternative_name().ok().flatten();
     let hosts =
         alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(|name| match name {
@@ -108,5 +98,5 @@ fn parse(files: &[Vec<u8>]) -> Result<Pair, String> {
     let common = leaf.subject().iter_common_name().filter_map(|name| name.as_str().ok());
     let names =
         hosts.chain(common.filter(|name| name.parse::<IpAddr>().is_err())).map(String::from).collect();
-    Ok(Pair { names, key: Arc::new(CertifiedKey::new(chain, key)) })
+    Ok(Pair { names, key: Arc::new(pair) })
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
@@ -19,6 +19,7 @@ use tokio_rustls::server::TlsStream;
 use self::certificates::{Certificates, Resolver};
 pub(crate) use self::suites::{CipherSuite, TlsVersion};
 use super::{Error, Options};
+use crate::crypto::{verify_tls12_signature, verify_tls13_signature};
 
 pub(super) const ALPN_HTTP2: &[u8] = b"h2";
 const ALPN_HTTP1: &[u8] = b"http/1.1";
@@ -86,7 +87,7 @@ impl ClientCertVerifier for ProofOfKey {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, leaf, signature, &self.0)
+        verify_tls12_signature(message, leaf, signature)
     }
 
     fn verify_tls13_signature(
@@ -95,7 +96,7 @@ impl ClientCertVerifier for ProofOfKey {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, leaf, signature, &self.0)
+        verify_tls13_signature(message, leaf, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
