@@ -17,6 +17,9 @@ pub(super) trait Tender: Send + Sync + 'static {
     /// Subscribes to what wakes an object besides its own changes.
     fn follow(self: &Arc<Self>, _queue: &Queue<Key>) {}
 
+    /// As [`Reconciler::restored`].
+    fn restored(&self) {}
+
     /// Whether an object may need anything. It keeps the many that do not out of the queue.
     fn concerns(&self, _object: &Self::Object) -> bool {
         true
@@ -44,6 +47,10 @@ impl<T: Tender> Reconciler for T {
         let this = self.clone();
         wake(self.objects(), queue, move |object| this.concerns(object).then(|| object.meta().key.clone()));
         self.follow(queue);
+    }
+
+    fn restored(&self) {
+        Tender::restored(self);
     }
 
     fn backlog(&self) -> Vec<Key> {

@@ -29,6 +29,7 @@ mod scale;
 mod selection;
 mod setup;
 mod storage;
+mod undecodable;
 mod workload;
 
 pub(crate) use auth::certificates::Signer;

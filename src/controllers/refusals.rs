@@ -156,6 +156,10 @@ impl<R: Reconciler> Reconciler for Creator<R> {
         self.inner.listen(queue)
     }
 
+    fn restored(&self) {
+        self.inner.restored();
+    }
+
     fn backlog(&self) -> Vec<R::Key> {
         self.inner.backlog()
     }

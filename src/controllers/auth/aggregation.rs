@@ -7,11 +7,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::cache::{Cache, Key};
+use crate::cache::{Cache, Key, Meta};
 use crate::controllers::each::{Tender, keys, wake};
 use crate::controllers::managed::ManagedFields;
 use crate::controllers::object::{Flat, Indexed};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::selector::Selector;
 use crate::reconcile::{Action, Context, Failure, Queue, Settings};
 
@@ -63,11 +64,19 @@ struct Controller(Arc<Cache<Role>>);
 
 /// The rules that the role should have instead of its present ones, if any.
 pub(super) fn revised(role: &Role, all: Vec<Arc<Role>>) -> Option<Vec<PolicyRule>> {
-    let mut selectors = role.body.aggregation_rule.iter().flat_map(|it| &it.cluster_role_selectors);
-    let rules = selectors.all(|Open(selector)| selector.is_understood()).then(|| rules(role, all))?;
+    let selectors = || role.body.aggregation_rule.iter().flat_map(|it| &it.cluster_role_selectors);
+    let mut others =
+        all.iter().filter(|other| other.meta.key != role.meta.key && other.body.aggregation_rule.is_some());
+    let is_nested =
+        others.any(|other| selectors().any(|Open(selector)| selector.matches(&other.meta.labels)));
+    let rules = selectors().all(|Open(selector)| selector.is_understood()).then(|| rules(role, all))?;
+    let stored = role.body.rules.as_deref().unwrap_or_default();
+    // Roles that gather from one another would put their rules in another order for ever.
+    let is_reordering =
+        is_nested && rules.len() == stored.len() && rules.iter().all(|rule| stored.contains(rule));
     // With nothing to gather, what was gathered is revoked and what a user wrote stays.
     let may_write = !rules.is_empty() || role.body.is_gathered;
-    (may_write && rules != role.body.rules.as_deref().unwrap_or_default()).then_some(rules)
+    (may_write && !is_reordering && rules != stored).then_some(rules)
 }
 
 /// By selector, then by name, each once.
@@ -102,7 +111,10 @@ impl Tender for Controller {
     }
 
     async fn tend(&self, role: &Role, Context { api, .. }: &Context) -> Result<Action, Failure> {
-        if let Some(rules) = revised(role, self.0.list()) {
+        let selectors = || role.body.aggregation_rule.iter().flat_map(|it| &it.cluster_role_selectors);
+        let is_selected = |other: &Meta| selectors().any(|Open(selector)| selector.matches(&other.labels));
+        if let Some(rules) = revised(role, undecodable::read_needing(&self.0, is_selected, || self.0.list()))
+        {
             role.raw
                 .change(api, role.meta.key.path(self.resource()), |object| object["rules"] = json!(rules))
                 .await?;

@@ -11,11 +11,13 @@ use ring::hmac;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::cache::decodable_only;
 use crate::cache::{Cache, Key, Meta, Source, View, WireMeta};
 use crate::client::Resource;
 use crate::controllers::each::{Tender, delete_at, wake};
 use crate::controllers::object::{Flat, Indexed};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::reconcile::{Action, Context, Failure, Queue, Settings};
 
 const PUBLIC: &str = "kube-public";
@@ -149,14 +151,20 @@ impl Tender for Signer {
     }
 
     async fn tend(&self, info: &Flat<Data>, Context { api, .. }: &Context) -> Result<Action, Failure> {
-        let (tokens, now) = (self.tokens.list(), Timestamp::now());
-        let data = signed(&info.body.data, &tokens, now);
+        let (tokens, now) = (decodable_only(|| self.tokens.list()), Timestamp::now());
+        let mut data = signed(&info.body.data, &tokens, now);
+        for token in undecodable::matching(&*self.tokens, |_| true) {
+            let name = token.key.name.replacen("bootstrap-token-", SIGNATURE, 1);
+            data.extend(info.body.data.get(&name).map(|signature| (name, signature.clone())));
+        }
+        let expiry = tokens.iter().filter_map(|token| token.expiry).filter(|it| *it > now).min();
+        let action = Action::requeue_at(expiry).even_on_failure();
         if data != info.body.data {
             info.raw
                 .change(api, info.meta.key.path(self.resource()), |object| object["data"] = json!(data))
                 .await?;
         }
-        Ok(Action::requeue_at(tokens.iter().filter_map(|token| token.expiry).filter(|it| *it > now).min()))
+        Ok(action)
     }
 }
 

@@ -97,6 +97,10 @@ impl Reconciler for Controller {
         });
     }
 
+    fn restored(&self) {
+        self.memories.lock().clear();
+    }
+
     fn backlog(&self) -> Vec<Key> {
         backlog_of(&*self.autoscalers)
     }

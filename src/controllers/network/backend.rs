@@ -8,15 +8,26 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::view::{Family, Port, Service, Target};
-use crate::cache::{Cache, Key, Text};
+use crate::cache::decodable_only;
+use crate::cache::{Cache, Key, Meta, Text};
 use crate::controllers::object::Selects;
+use crate::controllers::undecodable;
 use crate::controllers::workload::ownership::selecting;
 use crate::controllers::workload::pod::{self, Pod};
 use crate::reconcile::Queue;
 
-/// By name, so that the same pods always give the same object.
+/// The UIDs of its pods that cannot be decoded. What is published of them stays as it is.
+pub(super) fn undecodable_pods_of(service: &Service, pods: &Cache<Pod>) -> Vec<Text> {
+    let is_selected = |pod: &Meta| {
+        pod.key.namespace == service.meta.key.namespace && service.spec.selector().matches(&pod.labels)
+    };
+    undecodable::matching(pods, is_selected).into_iter().map(|pod| pod.uid).collect()
+}
+
+/// The others. By name, so that the same pods always give the same object.
 pub(super) fn pods_of(service: &Service, pods: &Cache<Pod>) -> Vec<Arc<Pod>> {
-    let mut pods = pod::selected(pods, &service.meta.key.namespace, service.spec.selector());
+    let mut pods =
+        decodable_only(|| pod::selected(pods, &service.meta.key.namespace, service.spec.selector()));
     pods.sort_unstable_by(|a, b| a.meta.key.cmp(&b.meta.key));
     pods
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1;
 use serde_json::json;
 
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache};
 use crate::client::Patch;
 use crate::controllers::setup::{Setup, SetupError};
@@ -55,12 +56,13 @@ impl Reconciler for Controller {
     }
 
     async fn reconcile(&self, _: &Self::Key, Context { api, .. }: &Context) -> Result<Action, Failure> {
-        let nodes = self.0.list();
+        let nodes = decodable_only(|| self.0.list());
         let oldest = nodes
             .iter()
             .filter(|node| node.cache_ttl.is_some())
             .min_by_key(|node| (node.meta.created, &node.meta.key));
-        let wanted = seconds(nodes.len(), oldest.and_then(|node| node.cache_ttl));
+        let wanted =
+            seconds(nodes.len() + self.0.undecodable().len(), oldest.and_then(|node| node.cache_ttl));
         let patch =
             json!({"metadata": {"annotations": {"node.alpha.kubernetes.io/ttl": wanted.to_string()}}});
         let tell = async |node: &Arc<Node>| match api

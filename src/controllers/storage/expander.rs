@@ -37,8 +37,11 @@ impl Tender for Controller {
     }
 
     fn concerns(&self, claim: &Claim) -> bool {
+        let volume = || self.volumes.get(&volume::key(&claim.spec.volume_name));
         claim.status.phase == Phase::Bound
-            && claim.requested().millis.0 > claim.status.capacity.bytes().millis.0
+            && (claim.requested().millis.0 > claim.status.capacity.bytes().millis.0
+                || volume()
+                    .is_some_and(|volume| volume.annotations.contains_key(volume::PRE_RESIZE_CAPACITY)))
     }
 
     async fn tend(&self, claim: &Claim, Context { events, .. }: &Context) -> Result<Action, Failure> {

@@ -10,6 +10,9 @@ use crate::cache::{Key, Meta, Term, Text};
 use crate::controllers::object::{Indexed, Object};
 use crate::controllers::workload::claim::{CLASS_ANNOTATION, Claim, Size, VolumeMode};
 
+/// A resizer leaves it on a volume whose file system is still to be grown.
+pub(super) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+
 pub(super) type Volume = Object<Spec, Status, BTreeMap<String, String>>;
 
 #[derive(Debug, Default, Deserialize)]
@@ -116,7 +119,7 @@ impl Volume {
 
     /// What a claim gets. If the disk has grown and its file system has not, the kubelet must see the difference.
     pub(super) fn usable_capacity(&self) -> Size {
-        let earlier = self.annotations.get("volume.alpha.kubernetes.io/pre-resize-capacity");
+        let earlier = self.annotations.get(PRE_RESIZE_CAPACITY);
         earlier.and_then(|text| Size::parse(text)).unwrap_or_else(|| self.spec.capacity.clone())
     }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::pod::Pod;
 use crate::cache::{Cache, Meta, Text};
 use crate::lifecycle::Moment;
-use crate::reconcile::{Context, Subject};
+use crate::reconcile::{Action, Context, Subject};
 
 /// A pod that has lived this long is no part of a loop.
 const YOUTH: Duration = Duration::from_secs(10);
@@ -167,7 +167,9 @@ impl Damper {
         context: &Context,
     ) -> Option<(usize, Duration)> {
         let message = "Pods are deleted as soon as they are made, so replacements are being delayed; see their events for why";
-        self.held(owner, Moment::now())
-            .inspect(|_| context.events.warn(subject, "ReplacementBackOff", message.into()))
+        self.held(owner, Moment::now()).inspect(|(_, delay)| {
+            let _ = Action::requeue(*delay).even_on_failure();
+            context.events.warn(subject, "ReplacementBackOff", message.into());
+        })
     }
 }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pod::PodCondition;
 use super::quantity::Millis;
-use crate::cache::{Cache, Key, Meta, Shared, Term, Text, View, WireMeta, interned};
+use crate::cache::{
+    AnyCache, Cache, Key, Meta, Shared, Term, Text, View, WireMeta, decodable_only, interned,
+};
 use crate::client::protobuf::Message;
 use crate::controllers::condition::Truth;
 
@@ -93,6 +95,14 @@ impl Toleration {
 
 pub(crate) fn named(nodes: &Cache<Node>, name: &Text) -> Option<Arc<Node>> {
     nodes.get(&Key::new(Text::default(), name.clone()))
+}
+
+/// For a reader of its metadata alone. One that cannot be decoded has nothing else.
+pub(crate) fn present(nodes: &Cache<Node>, name: &Text) -> Option<Arc<Node>> {
+    decodable_only(|| named(nodes, name)).or_else(|| {
+        let meta = nodes.get_meta(&Key::new(Text::default(), name.clone()))?;
+        Some(Arc::new(Node { meta, ..Node::decode(b"{}").ok()? }))
+    })
 }
 
 impl Node {

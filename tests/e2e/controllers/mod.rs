@@ -20,4 +20,5 @@ mod slots;
 mod stage;
 mod stalls;
 mod tokens;
+mod undecodable;
 mod volumes;

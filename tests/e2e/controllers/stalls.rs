@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::stage::{Stage, reaches};
-use crate::differential::Side;
 use crate::differential::cluster_manifests::placed;
 use crate::differential::manifests::{
     With, daemon, guest_node, job, object, pod_spec, spec, stateful, workload,
 };
+use crate::differential::{Side, World};
 use crate::harness::{Verb, eventually, eventually_within, holds, throughout};
 
 fn pod_quota(pods: u32) -> Value {
@@ -87,6 +87,23 @@ async fn what_lifts_a_refusal_ends_the_backoff() {
         run(workload("ReplicaSet", 1).with(spec(json!({"selector": {"matchLabels": {"app": "new"}}, "template": {"metadata": {"labels": {"app": "new"}}}}))), "delete pod old --force --wait=false"),
         run(job(json!({})), r#"patch quota pods --patch={"spec":{"hard":{"pods":"2"}}}"#),
         run(stateful(1).with(pod_spec(json!({"serviceAccountName": "late"}))), "create serviceaccount late"),
+    );
+}
+
+#[tokio::test]
+async fn a_pod_becomes_available_and_a_deadline_passes_while_a_quota_refuses_the_rest() {
+    let slow = || spec(json!({"minReadySeconds": 3, "podManagementPolicy": "Parallel"}));
+    let run = async |manifest: Value, is_reached: fn(&World) -> bool| {
+        let (_, mut side) = Stage::enter("timers").await;
+        limit(&mut side, 1).await;
+        side.create(manifest).await;
+        reaches(&mut side, "its timer has run", is_reached).await;
+    };
+    tokio::join!(
+        run(workload("ReplicaSet", 2).with(slow()), |w| w.status("ReplicaSet/web", "availableReplicas") == 1),
+        run(stateful(2).with(slow()), |w| w.status("StatefulSet/web", "availableReplicas") == 1),
+        run(job(json!({"parallelism": 2, "activeDeadlineSeconds": 3})), |w| w.reason("Job/web", "Failed")
+            == "DeadlineExceeded"),
     );
 }
 

@@ -15,10 +15,12 @@ use placement::Fit;
 use view::{DaemonSet, GENERATION_LABEL, Status};
 
 use super::history::{self, Author, History, REVISION_LABEL, Revision};
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache, Key, Text};
 use crate::client::{Api, Error};
 use crate::controllers::confirm;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::bulk::all;
 use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::node::{self, Node};
@@ -115,7 +117,9 @@ impl Reconciler for Controller {
             set.write_status(api, resource, &status).await?;
             return Ok(Action::await_change());
         };
-        let mut plan = plan::plan(&set, &latest.hash, &self.nodes.list(), &pods.kept, Timestamp::now());
+        let (nodes, undecodable) =
+            (decodable_only(|| self.nodes.list()), undecodable::matching(&*self.nodes, |_| true));
+        let mut plan = plan::plan(&set, &latest.hash, (&nodes, &undecodable), &pods.kept, Timestamp::now());
         for pod in std::mem::take(&mut plan.ended) {
             match self.postpone(&set, &pod, context) {
                 Some(delay) => plan.wake = plan.wake.into_iter().chain([delay]).min(),
@@ -123,6 +127,8 @@ impl Reconciler for Controller {
             }
         }
 
+        plan.wake = plan.wake.into_iter().chain(undecodable.first().map(|_| undecodable::POLL)).min();
+        let _ = Action::requeue_if(plan.wake).even_on_failure();
         let writes = PodWrites::new(context, resource, &set.meta);
         let blueprints =
             plan.create.iter().map(|node| blueprint(&set, history.template(), &latest.hash, node));

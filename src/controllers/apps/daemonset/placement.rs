@@ -35,7 +35,7 @@ pub(super) enum Fit {
     /// A pod that is there may stay, but none is started.
     Tolerated,
     Unwanted,
-    /// It hangs on an operator that we do not know. The node is left as it is.
+    /// It hangs on an operator that we do not know, or the node cannot be decoded. The node is left as it is.
     Unknown,
 }
 

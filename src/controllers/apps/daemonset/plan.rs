@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::placement::Fit;
 use super::view::{DaemonSet, GENERATION_LABEL, Status, Strategy};
-use crate::cache::Text;
+use crate::cache::{Meta, Text};
 use crate::controllers::apps::history::REVISION_LABEL;
 use crate::controllers::workload::bulk::BURST;
 use crate::controllers::workload::node::Node;
@@ -39,11 +39,11 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-/// `hash` is that of the latest revision.
+/// `hash` is that of the latest revision. `undecodable` are more nodes.
 pub(super) fn plan(
     set: &DaemonSet,
     hash: &str,
-    nodes: &[Arc<Node>],
+    (nodes, undecodable): (&[Arc<Node>], &[Meta]),
     pods: &[Arc<Pod>],
     now: Timestamp,
 ) -> Plan {
@@ -52,19 +52,23 @@ pub(super) fn plan(
     for pod in pods.iter().filter(|pod| !(pod.has_ended() && pod.meta.is_deleting())) {
         node_of(pod).into_iter().for_each(|node| by_node.entry(node).or_default().push(pod));
     }
-    let mut sites: Vec<_> = nodes
-        .iter()
-        .map(|node| {
-            let mut pods = by_node.remove(&*node.meta.key.name).unwrap_or_default();
+    let fits = nodes.iter().map(|node| (&node.meta, set.spec.placement().fit(node)));
+    let mut sites: Vec<_> = fits
+        .chain(undecodable.iter().map(|node| (node, Fit::Unknown)))
+        .map(|(node, fit)| {
+            let mut pods = by_node.remove(&*node.key.name).unwrap_or_default();
             pods.sort_by_key(|pod| (pod.node.is_empty(), pod.meta.created, &pod.meta.key.name));
-            Site { node: &node.meta.key.name, fit: set.spec.placement().fit(node), pods }
+            Site { node: &node.key.name, fit, pods }
         })
         .collect();
     sites.sort_unstable_by_key(|site| site.node);
 
     let mut planner = Planner { set, hash, now, plan: Plan::default() };
     let status = planner.status(&sites);
-    sites.retain(|site| site.fit != Fit::Unknown);
+    // Those are left as they are, but a pod that is down there uses up the allowance too.
+    let unknown = sites.extract_if(.., |site| site.fit == Fit::Unknown);
+    let down =
+        unknown.filter(|site| site.pods.first().is_some_and(|pod| !planner.is_available(pod))).count() as i64;
     let (unavailable, surge) = match &set.spec.update_strategy {
         Strategy::OnDelete | Strategy::Unknown => (0, 0),
         Strategy::RollingUpdate { rolling_update: pace } => {
@@ -83,7 +87,7 @@ pub(super) fn plan(
         if surge > 0 {
             planner.surge(&sites, surge, status.desired_number_scheduled);
         } else if unavailable > 0 {
-            planner.replace(&sites, unavailable);
+            planner.replace(&sites, unavailable - down);
         }
     }
     let mut plan =

@@ -65,7 +65,7 @@ fn steps(pace: Value, taints: Value, sites: &[&str]) -> (String, String) {
     }
     let kind = if pace.is_null() { "OnDelete" } else { "RollingUpdate" };
     let set = decode(json!({"spec": {"updateStrategy": {"type": kind, "rollingUpdate": pace}}}));
-    let plan = plan(&set, "new", &nodes, &pods, NOW);
+    let plan = plan(&set, "new", (&nodes, &[]), &pods, NOW);
     (plan.create.concat(), names(&plan.delete).concat())
 }
 
@@ -122,7 +122,7 @@ fn an_unknown_strategy_or_operator_deletes_no_pod() {
         (json!({"updateStrategy": {"type": "InPlace"}}), Value::Null),
         (tolerating, json!([{"key": "k", "value": "2", "effect": "NoExecute"}])),
     ] {
-        let plan = plan(&decode(json!({"spec": spec})), "new", &[node("a", taints)], &pods, NOW);
+        let plan = plan(&decode(json!({"spec": spec})), "new", (&[node("a", taints)], &[]), &pods, NOW);
         assert_eq!((plan.create.len(), plan.delete.len(), plan.status.number_ready), (0, 0, 1), "{spec}");
     }
 }

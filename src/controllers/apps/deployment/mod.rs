@@ -87,6 +87,7 @@ impl Reconciler for Controller {
         };
         let plan = plan::plan(&deployment, template, revisions, has_pods, Timestamp::now());
 
+        let action = Action::requeue_if(plan.wake).even_on_failure();
         let deployments = &self.deployments.source().resource;
         if !deployment.spec.has_known_strategy() {
             let message =
@@ -101,7 +102,7 @@ impl Reconciler for Controller {
         match writes.carry_out(&plan).await {
             // The Deployment is about to go too.
             Err(error) if error.is_namespace_terminating() => Ok(Action::await_change()),
-            outcome => Ok(outcome.map(|()| Action::requeue_if(plan.wake))?),
+            outcome => Ok(outcome.map(|()| action)?),
         }
     }
 }

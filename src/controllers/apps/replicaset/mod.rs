@@ -12,10 +12,13 @@ use plan::{Plan, Step, plan};
 use prometheus::{Histogram, exponential_buckets, register_histogram_with_registry};
 pub(in crate::controllers) use view::{Annotations, REPLICA_FAILURE, ReplicaSet};
 
-use crate::cache::{AnyCache, Cache, Key, Term};
+use crate::cache::decodable_only;
+use crate::cache::{AnyCache, Cache, Key, Meta, Term};
 use crate::client::Error;
 use crate::controllers::condition::{Condition, Truth};
+use crate::controllers::object::Selects;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::damper::Damper;
 use crate::controllers::workload::ownership::{self, Claims};
 use crate::controllers::workload::pod::Pod;
@@ -102,15 +105,24 @@ impl Reconciler for Controller {
             self.unconfirmed.prune(key, None, &[]);
             return Ok(Action::await_change());
         };
-        let claims = Claims::of(&*set, &self.pods, Pod::is_active);
+        let (claims, undecodable) = self.claims(&set)?;
         self.unconfirmed.prune(key, Some(&set.meta), &claims.kept);
         if !claims.settle(&context.api, (&*self.sets, &set.meta), &*self.pods).await? {
             return Ok(Action::await_change());
         }
 
-        let Plan { step, mut status, mut wake } =
-            plan(&set, &claims.kept, || self.cousins(&set), &self.unconfirmed.deletes(key), Timestamp::now());
+        let Plan { step, mut status, mut wake } = plan(
+            &set,
+            &claims.kept,
+            || decodable_only(|| self.cousins(&set)),
+            &self.unconfirmed.deletes(key),
+            Timestamp::now(),
+        );
+        wake = wake.into_iter().chain(undecodable.first().map(|_| undecodable::POLL)).min();
+        let _ = Action::requeue_if(wake).even_on_failure();
         if matches!(step, Step::Delete(_)) {
+            // Whether there is a surplus hangs on whether those have ended. Asking for them holds the deletes.
+            undecodable.iter().for_each(|key| drop(self.pods.get(key)));
             set.confirm_spec(&context.api, &self.sets.source().resource).await?;
         }
         if let (Step::Delete(taken), Some(histogram)) = (&step, &self.age_ratios) {
@@ -135,6 +147,24 @@ impl Reconciler for Controller {
 }
 
 impl Controller {
+    /// Also returns its own pods that cannot be decoded. They are kept as replicas, so that the others are still replaced.
+    fn claims(&self, set: &ReplicaSet) -> serde_json::Result<(Claims<Pod>, Vec<Key>)> {
+        let own = undecodable::matching(&*self.pods, |pod| ownership::is_controlled_by(pod, &set.meta));
+        let is_needed = |pod: &Meta| {
+            let may_be_ours = pod
+                .controller()
+                .map_or(set.spec.selector().matches(&pod.labels), |it| it.uid == set.meta.uid);
+            may_be_ours && pod.key.namespace == set.meta.key.namespace && !own.contains(pod)
+        };
+        let mut claims =
+            undecodable::read_needing(&self.pods, is_needed, || Claims::of(set, &self.pods, Pod::is_active));
+        claims.kept.retain(|pod| own.iter().all(|it| it.uid != pod.meta.uid));
+        for pod in &own {
+            claims.kept.push(Arc::new(Pod::blank(pod.clone())?));
+        }
+        Ok((claims, own.into_iter().map(|pod| pod.key).collect()))
+    }
+
     async fn take(
         &self,
         step: &Step,

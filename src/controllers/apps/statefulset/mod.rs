@@ -138,6 +138,7 @@ impl Reconciler for Controller {
         }
         let old = current.and_then(|current| current.template());
         let mut wake = plan.wake;
+        let _ = Action::requeue_if(wake).even_on_failure();
         let outcome =
             carry_out(&plan, &writes, &rollout, (old.as_ref(), history.template()), &mut wake).await;
         set.write_status(api, resource, &plan.status).await?;

@@ -75,8 +75,9 @@ impl Reconciler for Controller {
         let Some(cron) = self.crons.get(key) else { return Ok(Action::await_change()) };
         let plan = plan::plan(&cron, &self.jobs_of(&cron, &context.api).await?, Timestamp::now());
         let (crons, jobs) = (&self.crons.source().resource, &self.jobs.source().resource);
+        let action = Action::requeue_at(plan.wake).even_on_failure();
         Writes { context, crons, jobs, cron: &cron, skew: &self.skew }.carry_out(&plan).await?;
-        Ok(Action::requeue_at(plan.wake))
+        Ok(action)
     }
 }
 

@@ -114,6 +114,11 @@ impl Reconciler for Controller {
         });
     }
 
+    fn restored(&self) {
+        self.strays.forget();
+        self.streaks.lock().clear();
+    }
+
     fn backlog(&self) -> Vec<Task> {
         let strays = self.strays(self.pods.list().iter().map(|pod| &**pod));
         backlog_of(&*self.jobs).into_iter().map(Task::Job).chain(strays).collect()
@@ -165,6 +170,7 @@ impl Controller {
             return Ok(Action::await_change());
         }
         let mut plan = plan::plan(&job, &claims.kept, &self.streak(&job, &claims.kept), Timestamp::now());
+        let _ = Action::requeue_at(plan.wake).even_on_failure();
         if !plan.dismiss.is_empty() {
             job.confirm_spec(&context.api, &self.jobs.source().resource).await?;
         }

@@ -33,6 +33,10 @@ impl Strays {
         Self(LruCache::new(REMEMBERED).into())
     }
 
+    pub(super) fn forget(&self) {
+        self.0.lock().clear();
+    }
+
     pub(super) async fn free(&self, pod: &Pod, jobs: &Cache<Job>, api: &Api) -> Result<(), Error> {
         let missing = pod.meta.controller().filter(|_| controller_of(&pod.meta, jobs).is_none());
         if let Some(owner) = missing.filter(|owner| !self.0.lock().contains(&owner.uid)) {

@@ -77,16 +77,14 @@ impl Collector {
         let (collector, resource) = (Arc::downgrade(self), kind.resource.clone());
         cache.subscribe_meta(Box::new(move |change| {
             if let Some(collector) = collector.upgrade() {
-                collector.wake(&resource, &change, is_own);
+                collector.wake(&resource, &change);
             }
         }));
         let stop = is_own.then(|| self.caches.inform(cache.clone(), scope));
         Watch { cache, since: Moment::now(), stop }
     }
 
-    /// `proves_deletion` holds for a cache of metadata. Another view may also drop an object that it cannot
-    /// decode.
-    fn wake(&self, resource: &Resource, change: &Change<'_, Meta>, proves_deletion: bool) {
+    fn wake(&self, resource: &Resource, change: &Change<'_, Meta>) {
         let Some(queue) = self.term.get().map(|term| &term.queue) else { return };
         let graph = self.graph();
         let has_new_owners = change.old.zip(change.new).is_none_or(|(old, new)| old.owners != new.owners);
@@ -108,9 +106,7 @@ impl Collector {
         if change.new.is_none() && !dependents.is_empty() {
             self.absences.forget_unneeded(|uid| !graph.find(Term::Owner(uid)).is_empty());
             // If its CRD is being deleted too, there will soon be no way to ask.
-            if proves_deletion {
-                self.absences.record(&Node::new(resource, owner));
-            }
+            self.absences.record(&Node::new(resource, owner));
         }
         dependents.into_iter().for_each(|(node, _)| queue.add(node));
     }

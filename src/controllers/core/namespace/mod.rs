@@ -75,6 +75,10 @@ impl Reconciler for Controller {
         });
     }
 
+    fn restored(&self) {
+        self.first_seen.lock().clear();
+    }
+
     fn backlog(&self) -> Vec<Key> {
         backlog_of(&*self.namespaces)
     }

@@ -15,6 +15,7 @@ use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache, Key, Metadata, Text};
 use crate::client::{Api, Error};
 use crate::controllers::confirm;
@@ -108,6 +109,10 @@ impl Reconciler for Controller {
         }
     }
 
+    fn restored(&self) {
+        *self.quarantine.lock() = Quarantine::default();
+    }
+
     fn backlog(&self) -> Vec<Self::Key> {
         vec![SWEEP]
     }
@@ -118,10 +123,11 @@ impl Reconciler for Controller {
 
     async fn reconcile(&self, _: &Self::Key, context: &Context) -> Result<Action, Failure> {
         self.drop_series_of_deleted_namespaces();
-        let (api, pods) = (&context.api, self.pods.list());
+        let (api, pods) = (&context.api, decodable_only(|| self.pods.list()));
         let hosts: HashSet<_> = pods.iter().map(|pod| &pod.node.0).filter(|name| !name.is_empty()).collect();
         let missing = hosts.into_iter().filter(|name| self.node(name).is_none());
         let (overdue, next) = self.quarantine.lock().review(missing.cloned(), Moment::now());
+        let action = Action::requeue(next.map_or(PERIOD, |next| next.min(PERIOD))).even_on_failure();
         let (mut gone, mut asked) = (HashSet::new(), Ok(()));
         for name in overdue {
             // Our watch of nodes may have frozen.
@@ -140,13 +146,13 @@ impl Reconciler for Controller {
         }
         all(doomed.iter().map(|(pod, reason)| self.remove(api, pod, *reason)).collect()).await.outcome?;
         asked?;
-        Ok(Action::requeue(next.map_or(PERIOD, |next| next.min(PERIOD))))
+        Ok(action)
     }
 }
 
 impl Controller {
     fn node(&self, name: &Text) -> Option<Arc<Node>> {
-        node::named(&self.nodes, name)
+        node::present(&self.nodes, name)
     }
 
     /// Were it running after all, a StatefulSet would start a second pod with the identity of each that we force.

@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 
 use super::backend;
 use super::view::{LOCK, Service, Strings, TRIGGER_TIME, labels_with};
-use crate::cache::{AnyCache, Cache, Key};
+use crate::cache::{AnyCache, Cache, Key, Text};
 use crate::client::Error;
 use crate::controllers::object::{Flat, Indexed};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::ownership::wake_on_change;
 use crate::controllers::workload::pod::Pod;
 use crate::lifecycle::Moment;
@@ -102,7 +103,9 @@ impl Reconciler for Controller {
             (&context.api, &self.endpoints.source().resource, self.endpoints.get(key));
         match (self.services.get(key), current) {
             (Some(service), current) if service.selects_pods() => {
-                self.publish(&service, current.as_deref(), context).await?
+                let undecodable = backend::undecodable_pods_of(&service, &self.pods);
+                self.publish(&service, current.as_deref(), &undecodable, context).await?;
+                return Ok(Action::requeue_if(undecodable.first().map(|_| undecodable::POLL)));
             }
             // The cache of Services may lag behind that of Endpoints.
             (None, Some(left))
@@ -123,12 +126,14 @@ impl Controller {
         &self,
         service: &Service,
         current: Option<&Endpoints>,
+        undecodable: &[Text],
         Context { api, events, .. }: &Context,
     ) -> Result<(), Error> {
         let (key, resource, none) = (&service.meta.key, &self.endpoints.source().resource, BTreeSet::new());
         let (pods, stored) =
             (backend::pods_of(service, &self.pods), current.map_or(&none, |it| &it.body.subsets));
-        let (subsets, is_truncated) = plan::subsets(service, &pods, stored);
+        let (mut subsets, is_truncated) = plan::subsets(service, &pods, stored);
+        plan::carry_over(&mut subsets, stored, undecodable);
         let labels = service.labels_with(&[("endpoints.kubernetes.io/managed-by", "endpoint-controller")]);
         let is_right = |it: &Endpoints| {
             *stored == subsets

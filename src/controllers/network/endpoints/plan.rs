@@ -80,3 +80,23 @@ pub(in crate::controllers::network) fn subsets(
     };
     (subsets.map(subset).collect(), is_truncated)
 }
+
+/// Adds the addresses that `current` has for the pods with these UIDs.
+pub(super) fn carry_over(subsets: &mut BTreeSet<Subset>, current: &BTreeSet<Subset>, pods: &[Text]) {
+    let of_pods = |all: &BTreeSet<Address>| {
+        Vec::from_iter(
+            all.iter().filter(|it| it.target_ref.as_ref().is_some_and(|it| pods.contains(&it.uid))).cloned(),
+        )
+    };
+    for old in current {
+        let (ready, unready) = (of_pods(&old.addresses), of_pods(&old.not_ready_addresses));
+        if !ready.is_empty() || !unready.is_empty() {
+            let twin =
+                subsets.iter().find(|it| it.ports == old.ports).cloned().and_then(|it| subsets.take(&it));
+            let mut subset = twin.unwrap_or_else(|| Subset { ports: old.ports.clone(), ..Subset::default() });
+            subset.addresses.extend(ready);
+            subset.not_ready_addresses.extend(unready);
+            subsets.insert(subset);
+        }
+    }
+}

@@ -14,14 +14,16 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use pack::Wanted;
-use view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, State};
+use view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, Slice, State};
 use writes::{Contents, Shelf};
 
 use super::backend;
 use super::view::Service;
+use crate::cache::decodable_only;
 use crate::cache::{Cache, Key, Term, Text};
 use crate::controllers::each::Tender;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::node::{self, Node};
 use crate::controllers::workload::ownership::{controller_reference, selecting};
 use crate::controllers::workload::pod::Pod;
@@ -100,11 +102,13 @@ impl Tender for Controller {
         Context { api, events, .. }: &Context,
     ) -> Result<Action, Failure> {
         let (key, pods) = (&service.meta.key, backend::pods_of(service, &self.pods));
-        let mut endpoints = wanted(service, &pods, |name| node::named(&self.nodes, name));
+        let mut endpoints = wanted(service, &pods, |name| node::present(&self.nodes, name));
         let slices = self.shelf.of(key);
+        let undecodable = backend::undecodable_pods_of(service, &self.pods);
+        carry_over(&mut endpoints, &slices, &undecodable);
         let stored = Vec::from_iter(slices.iter().flat_map(|slice| slice.body.endpoints()));
         if service.wants_proportional_hints() {
-            let nodes = self.nodes.list();
+            let nodes = decodable_only(|| self.nodes.list());
             for family in &service.slice_families() {
                 let all =
                     endpoints.iter_mut().filter(|(kind, _)| kind.0 == *family).flat_map(|(_, list)| list);
@@ -147,7 +151,22 @@ impl Tender for Controller {
             events.warn(&self.about(service), "FailedToUpdateEndpointSlices", error.to_string());
         }
         outcome?;
-        Ok(Action::await_change())
+        Ok(Action::requeue_if(undecodable.first().map(|_| undecodable::POLL)))
+    }
+}
+
+/// Adds the endpoints that `slices` have for the pods with these UIDs.
+fn carry_over(wanted: &mut Wanted, slices: &[Arc<Slice>], pods: &[Text]) {
+    for slice in slices.iter().filter(|_| !pods.is_empty()) {
+        for endpoint in slice
+            .body
+            .endpoints()
+            .iter()
+            .filter(|it| it.target_ref.as_ref().is_some_and(|it| pods.contains(&it.uid)))
+        {
+            wanted.retain(|(family, _), list| !list.is_empty() || *family != slice.body.address_type);
+            wanted.entry(slice.body.kind()).or_default().push(Endpoint { hints: None, ..endpoint.clone() });
+        }
     }
 }
 

@@ -11,9 +11,10 @@ use serde_json::json;
 use super::metrics::{self, Churn};
 use super::pack::{self, Wanted, Write};
 use super::view::{MANAGER_LABEL, SERVICE_LABEL, Slice};
-use crate::cache::{AnyCache, Cache, Key, Owner, Term};
+use crate::cache::{AnyCache, Cache, Key, Meta, Owner, Term};
 use crate::client::{Api, Error};
 use crate::controllers::network::view::{Family, Strings, TRIGGER_TIME, labels_with};
+use crate::controllers::undecodable;
 use crate::controllers::workload::bulk::all;
 use crate::reconcile::Queue;
 
@@ -77,11 +78,15 @@ impl Shelf {
 
     /// Oldest first, so that of two that hold an endpoint the same one always keeps it.
     pub(super) fn of(&self, Key { namespace, name }: &Key) -> Vec<Arc<Slice>> {
-        let mut slices = self.slices.find([Term::Referring { namespace, name }]);
+        let is_ours = |slice: &Meta| {
+            let labels = [SERVICE_LABEL, MANAGER_LABEL].map(|label| slice.labels.get(label));
+            slice.key.namespace == *namespace && labels == [Some(&**name), Some(self.manager)]
+        };
+        let mut slices = undecodable::read_needing(&self.slices, is_ours, || {
+            self.slices.find([Term::Referring { namespace, name }])
+        });
         slices.retain(|slice| {
-            slice.meta.labels.get(MANAGER_LABEL) == Some(self.manager)
-                && !slice.meta.is_deleting()
-                && slice.body.address_type != Family::Unknown
+            is_ours(&slice.meta) && !slice.meta.is_deleting() && slice.body.address_type != Family::Unknown
         });
         slices.sort_unstable_by_key(|slice| (slice.meta.created, slice.meta.key.clone()));
         slices
@@ -112,6 +117,8 @@ impl Shelf {
         let (mut churn, mut outcome) = (Churn::default(), Ok(()));
         if let Some(Contents { owner, is_owner_deleting, labels, annotations, trigger, endpoints }) = contents
         {
+            // Those may have just been orphaned, as its deletion asked.
+            surplus.retain(|_| !is_owner_deleting);
             let is_dressed = |slice: &Slice| {
                 labels_with(&slice.meta.labels, &[]) == labels
                     && annotations.as_ref().is_none_or(|it| *it == slice.annotations)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::cache::decodable_only;
 use crate::cache::{Cache, Term, Text, Version};
 use crate::client::{Api, Error, Resource};
 use crate::controllers::confirm;
@@ -58,7 +59,10 @@ impl Confirmations {
         if let Some(reading) = last.as_ref().filter(serves) {
             return confirm::require(reading.is_same, nodes, key);
         }
-        let pods = pods.find([Term::OnNode(&key.name)]).iter().map(|pod| pod.meta.uid.clone()).collect();
+        let pods = decodable_only(|| pods.find([Term::OnNode(&key.name)]))
+            .iter()
+            .map(|pod| pod.meta.uid.clone())
+            .collect();
         let began = Moment::now();
         let live = confirm::live::<Node>(api, nodes, key).await?;
         let is_same = live.is_some_and(|live| live.meta.uid == node.meta.uid && live.taints == node.taints);

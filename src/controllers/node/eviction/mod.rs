@@ -93,6 +93,10 @@ impl Tender for Controller {
         self.patience(pod).is_some()
     }
 
+    fn restored(&self) {
+        self.deadlines.lock().clear();
+    }
+
     fn follow(self: &Arc<Self>, queue: &Queue<Key>) {
         let this = self.clone();
         self.pods.subscribe(move |change| {

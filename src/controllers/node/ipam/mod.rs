@@ -20,9 +20,11 @@ use prometheus::{
 };
 use serde_json::json;
 
-use crate::cache::{AnyCache, Cache, Text};
+use crate::cache::{AnyCache, Cache, Meta, Text, View};
+use crate::client::{Api, Error};
 use crate::controllers::census;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::node::Node;
 use crate::lifecycle::Moment;
 use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject};
@@ -120,13 +122,27 @@ impl Controller {
         self.pools.iter().map(|pool| Taken::new(*pool, used())).collect()
     }
 
+    /// Of one that cannot be decoded, the ranges alone are read from the server. It gets none, and keeps those that it has.
+    async fn all_nodes(&self, api: &Api) -> Result<Vec<Arc<Node>>, Error> {
+        let (undecodable, mut read) = (undecodable::matching(&*self.nodes, |_| true), Vec::new());
+        for meta in &undecodable {
+            let Some(json) = api.get(meta.key.path(&self.nodes.source().resource)).await? else { continue };
+            let ranges = serde_json::from_slice::<serde_json::Value>(&json)?["spec"]["podCIDRs"].take();
+            let mut node = Node::decode(json!({"spec": {"podCIDRs": ranges}}).to_string().as_bytes())?;
+            (node.meta, node.has_pod_ranges) = (meta.clone(), true);
+            read.push(Arc::new(node));
+        }
+        let is_unread = |node: &Meta| undecodable.iter().all(|it| it.uid != node.uid);
+        Ok([undecodable::read_needing(&self.nodes, is_unread, || self.nodes.list()), read].concat())
+    }
+
     /// The ranges for each node that lacks some, oldest first. `None` where a pool is exhausted.
-    fn assign(&self) -> Vec<(Arc<Node>, Option<Vec<IpNet>>)> {
-        let (nodes, State { cursors, promised }) = (self.nodes.list(), &mut *self.state.lock());
+    fn assign(&self, nodes: &[Arc<Node>]) -> Vec<(Arc<Node>, Option<Vec<IpNet>>)> {
+        let State { cursors, promised } = &mut *self.state.lock();
         let mut waiting = Vec::from_iter(nodes.iter().filter(|node| !node.has_pod_ranges).cloned());
         waiting.sort_unstable_by_key(|node| (node.meta.created, node.meta.key.clone()));
         promised.retain(|uid, _| waiting.iter().any(|node| node.meta.uid == *uid));
-        let mut taken = self.taken(&nodes, promised);
+        let mut taken = self.taken(nodes, promised);
         let serve = |node: Arc<Node>| {
             let take = |((pool, taken), cursor): ((&Pool, &mut Taken), &mut u128)| {
                 let (from, range) = (*cursor, taken.take(cursor)?);
@@ -143,8 +159,8 @@ impl Controller {
     }
 
     /// Forgets a promise of a range that someone else has given away since.
-    fn drop_broken_promises(&self) {
-        let held = Vec::from_iter(self.nodes.list().iter().flat_map(|node| node.pod_ranges.clone()));
+    fn drop_broken_promises(&self, nodes: &[Arc<Node>]) {
+        let held = Vec::from_iter(nodes.iter().flat_map(|node| node.pod_ranges.clone()));
         let is_held = |range: &IpNet| held.iter().any(|it| it.contains(range) || range.contains(it));
         self.state.lock().promised.retain(|_, ranges| !ranges.iter().any(is_held));
     }
@@ -181,8 +197,9 @@ impl Reconciler for Controller {
         Context { api, events, .. }: &Context,
     ) -> Result<Action, Failure> {
         let mut outcome = Ok(Action::await_change());
-        self.drop_broken_promises();
-        for (node, ranges) in self.assign() {
+        let nodes = self.all_nodes(api).await?;
+        self.drop_broken_promises(&nodes);
+        for (node, ranges) in self.assign(&nodes) {
             let subject = Subject::new(&self.nodes.source().resource, &node.meta);
             let Some(ranges) = ranges.map(|ranges| Vec::from_iter(ranges.iter().map(IpNet::to_string)))
             else {

@@ -17,6 +17,7 @@ use serde_json::json;
 use taints::Eviction;
 
 use super::{Tuning, amend};
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache, Key, Metadata, Source, Term, Text, Version};
 use crate::client::{Api, Client, Error, Resource};
 use crate::controllers::condition::Truth;
@@ -104,6 +105,11 @@ impl Reconciler for Controller {
         });
     }
 
+    fn restored(&self) {
+        *self.monitor.lock() = Monitor::default();
+        self.ahead.lock().clear();
+    }
+
     fn backlog(&self) -> Vec<Task> {
         [Task::Monitor].into_iter().chain(backlog_of(&*self.nodes).into_iter().map(Task::Node)).collect()
     }
@@ -116,8 +122,9 @@ impl Reconciler for Controller {
     async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
         match task {
             Task::Monitor => {
+                let action = Action::requeue(self.tuning.period).even_on_failure();
                 self.review(context).await?;
-                return Ok(Action::requeue(self.tuning.period));
+                return Ok(action);
             }
             Task::Node(key) => {
                 if let Some(node) = self.nodes.get(key) {
@@ -131,7 +138,7 @@ impl Reconciler for Controller {
 
 impl Controller {
     fn cached_lease(&self, node: &Text) -> Option<Version> {
-        Some(self.leases.get(&Key::new(LEASES, node.clone()))?.0.version.clone())
+        Some(self.leases.get_meta(&Key::new(LEASES, node.clone()))?.version)
     }
 
     async fn review(&self, context: &Context) -> Result<(), Error> {
@@ -139,14 +146,16 @@ impl Controller {
         let ahead = {
             let mut ahead = self.ahead.lock();
             ahead.retain(|name, read| {
-                self.cached_lease(name).as_ref() < Some(read) && node::named(&self.nodes, name).is_some()
+                self.cached_lease(name).as_ref() < Some(read) && node::present(&self.nodes, name).is_some()
             });
             ahead.clone()
         };
         let lease = |node: &Node| {
             ahead.get(&node.meta.key.name).cloned().or_else(|| self.cached_lease(&node.meta.key.name))
         };
-        let mut findings = self.monitor.lock().review(&self.nodes.list(), lease, &self.tuning, Moment::now());
+        // A node that cannot be decoded is not judged.
+        let nodes = decodable_only(|| self.nodes.list());
+        let mut findings = self.monitor.lock().review(&nodes, lease, &self.tuning, Moment::now());
         // While the cache is behind we hear of heartbeats late, and an outage of all could pass for one of a few.
         findings.evictions.retain(|(_, eviction)| ahead.is_empty() || *eviction != Eviction::Begin);
         let condemned =
@@ -213,7 +222,7 @@ impl Controller {
         }
         let amended = if patch == json!({}) { Ok(()) } else { amend(api, node, None, patch).await };
         let pods = if is_unreachable(node) {
-            self.pods.find([Term::OnNode(&node.meta.key.name)])
+            decodable_only(|| self.pods.find([Term::OnNode(&node.meta.key.name)]))
         } else {
             Vec::new()
         };

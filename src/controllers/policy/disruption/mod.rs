@@ -13,11 +13,13 @@ use owners::Owners;
 use serde_json::json;
 use view::Budget;
 
-use crate::cache::{AnyCache, Cache, Key, Term};
+use crate::cache::decodable_only;
+use crate::cache::{AnyCache, Cache, Key, Meta, Term};
 use crate::client;
 use crate::controllers::object::Selects;
 use crate::controllers::scale;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::ownership;
 use crate::controllers::workload::pod::{self, DISRUPTION_TARGET, Pod};
 use crate::controllers::workload::pod_status;
@@ -126,6 +128,14 @@ impl Controller {
             budget.write_status(api, resource, &plan::closed(&budget, why, Timestamp::now())).await?;
             return Err(Terminal::new(why).into());
         }
+        let is_selected =
+            |pod: &Meta| pod.key.namespace == key.namespace && budget.spec.selector().matches(&pod.labels);
+        // Left as it is, the status would go on allowing evictions while pods fail.
+        if let Some(pod) = undecodable::matching(&*self.pods, is_selected).first() {
+            let why = format!("pod {} cannot be decoded; see its events", pod.key.name);
+            budget.write_status(api, resource, &plan::closed(&budget, &why, Timestamp::now())).await?;
+            return Ok(Action::requeue(undecodable::POLL));
+        }
         let pods = pod::selected(&self.pods, &key.namespace, budget.spec.selector());
         if pods.is_empty() {
             events.note(&subject, "NoPods", "The selector matches no pod".into());
@@ -147,18 +157,19 @@ impl Controller {
             events.warn(&subject, "UnmanagedPods", advice.into());
         }
         let plan = plan::plan(&budget, &pods, wanted, Timestamp::now());
+        let action = Action::requeue_at(plan.wake).even_on_failure();
         budget.write_status(api, resource, &plan.status).await?;
         for pod in &plan.spared {
             let message = format!("Budget {} granted an eviction that did not happen", key.name);
             events.warn(&Subject::new(&self.pods.source().resource, &pod.meta), "NotDeleted", message);
         }
-        Ok(Action::requeue_at(plan.wake))
+        Ok(action)
     }
 
     async fn tend(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Failure> {
         let Some(pod) = self.pods.get(key) else { return Ok(Action::await_change()) };
         let (resource, now) = (&self.pods.source().resource, Timestamp::now());
-        if ownership::selecting(&pod.meta, &self.budgets).len() > 1 {
+        if decodable_only(|| ownership::selecting(&pod.meta, &self.budgets)).len() > 1 {
             let message = "Several budgets select this pod, so it cannot be evicted; narrow their selectors";
             events.warn(&Subject::new(resource, &pod.meta), "MultiplePodDisruptionBudgets", message.into());
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::{apps, core};
 
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache, Meta, Owner, Text, View};
 use crate::client::Api;
 use crate::controllers::apps::deployment::Deployment;
@@ -67,7 +68,7 @@ impl Owners {
         let one_of_each: BTreeMap<_, _> = controlled.map(|(owner, pod)| (&owner.uid, (owner, pod))).collect();
         let mut sizes = HashMap::new();
         for (owner, pod) in one_of_each.into_values() {
-            let (uid, size) = match self.cached(pod) {
+            let (uid, size) = match decodable_only(|| self.cached(pod)) {
                 Some(known) => known,
                 None => match self.live(owner, &pod.key.namespace, api).await {
                     // A ReplicaSet may be pruned while its last pods are terminating. Nobody wants those any more.

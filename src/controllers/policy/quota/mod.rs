@@ -19,12 +19,14 @@ use usage::Measure;
 pub(in crate::controllers) use view::Quota;
 use view::Status;
 
+use crate::cache::decodable_only;
 use crate::cache::{AnyCache, Cache, Caches, Change, Health, Key, Metadata, Term, Text, View};
 use crate::client::Resource;
 use crate::controllers::devices::DeviceClaim;
 use crate::controllers::discovery::{Discovery, Verb};
 use crate::controllers::network::Service;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::claim::Claim;
 use crate::controllers::workload::pod::Pod;
 use crate::controllers::workload::quantity::Sum;
@@ -124,6 +126,18 @@ impl Controller {
         Some(cache.clone())
     }
 
+    /// How many objects [`Self::used`] leaves out.
+    fn undecodable(&self, namespace: &Text, measure: Measure<'_>) -> usize {
+        let cache: &dyn AnyCache = match measure {
+            Measure::StoredPods | Measure::Pods | Measure::Compute(..) => &*self.pods,
+            Measure::Claims(_) | Measure::Storage(_) => &*self.claims,
+            Measure::Services | Measure::NodePorts | Measure::LoadBalancers => &*self.services,
+            Measure::Devices(_) => &*self.devices,
+            Measure::Objects(_) => return 0,
+        };
+        undecodable::matching(cache, |object| object.key.namespace == *namespace).len()
+    }
+
     /// Fails with the time after which it may be known.
     fn used(&self, quota: &Quota, measure: Measure<'_>, now: Timestamp) -> Result<Sum, Duration> {
         let (spec, here) =
@@ -210,19 +224,30 @@ impl Reconciler for Controller {
         let (now, mut status) =
             (Timestamp::now(), Status { hard: quota.spec.hard.clone(), used: quota.status.used.clone() });
         status.used.retain(|name, _| status.hard.contains_key(name));
-        let pods = self.pods.find([Term::Labelled { namespace: &key.namespace, label: None }]);
+        let pods =
+            decodable_only(|| self.pods.find([Term::Labelled { namespace: &key.namespace, label: None }]));
         let releases = pods.iter().filter_map(|pod| usage::release_time(pod)).filter(|time| *time >= now);
         let mut wake =
             releases.min().map(|time| time.duration_since(now).unsigned_abs() + Duration::from_secs(1));
         for (name, measure) in quota.spec.hard.keys().filter_map(|name| Some((name, Measure::of(name)?))) {
             // What cannot be counted keeps its last value. Without one, admission refuses what it limits.
-            match self.used(&quota, measure, now) {
+            let undecodable = self.undecodable(&key.namespace, measure);
+            match decodable_only(|| self.used(&quota, measure, now)) {
+                Ok(used) if undecodable > 0 => {
+                    let stored = status.used.get(name).copied().unwrap_or_default();
+                    let is_count = measure.is_count() && quota.spec.is_unscoped();
+                    // What they use is not known, but admission has charged it. So the usage must not fall.
+                    let used = if is_count { used + Sum::count(undecodable) } else { used.max(stored) };
+                    status.used.insert(name.clone(), used);
+                    wake = wake.into_iter().chain([undecodable::POLL]).min();
+                }
                 Ok(used) => drop(status.used.insert(name.clone(), used)),
                 Err(delay) => wake = wake.into_iter().chain([delay]).min(),
             }
         }
+        let action = Action::requeue_if(wake).even_on_failure();
         quota.write_status(api, &self.quotas.source().resource, &status).await?;
-        Ok(Action::requeue_if(wake))
+        Ok(action)
     }
 }
 

@@ -66,6 +66,11 @@ impl<'a> Measure<'a> {
         })
     }
 
+    /// Whether an object uses one, whatever its spec.
+    pub(super) fn is_count(self) -> bool {
+        matches!(self, Self::StoredPods | Self::Pods | Self::Services | Self::Claims(None))
+    }
+
     pub(super) fn of_pod(self, pod: &Pod, now: Timestamp) -> Sum {
         let is_charged = !pod.has_ended() && release_time(pod).is_none_or(|time| now <= time);
         match self {

@@ -21,9 +21,11 @@ use view::{Attachment, Driver};
 
 use super::IN_TREE;
 use super::volume::{self, Csi, Volume};
-use crate::cache::{AnyCache, Cache, Change, Key, Term, Text};
+use crate::cache::decodable_only;
+use crate::cache::{AnyCache, Cache, Change, Key, Meta, Term, Text};
 use crate::controllers::each::wake;
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::claim::{Claim, Phase};
 use crate::controllers::workload::node::{self, Node};
 use crate::controllers::workload::pod::Pod;
@@ -171,9 +173,8 @@ impl Controller {
                 .iter()
             {
                 let Key { namespace, name } = &claim.meta.key;
-                for pod in self
-                    .pods
-                    .find([Term::Referring { namespace, name }])
+                // A detach reads the pods of its node again, and so fails on one that cannot be decoded.
+                for pod in decodable_only(|| self.pods.find([Term::Referring { namespace, name }]))
                     .into_iter()
                     .filter(|pod| needs_volumes(pod) && claim.is_mounted_by(pod))
                 {
@@ -185,10 +186,18 @@ impl Controller {
                 }
             }
         }
-        let attached = self
-            .attachments
-            .find(volumes.iter().map(|it| Term::Referring { namespace: "", name: &it.meta.key.name }));
-        let listing = self.nodes.find([Term::Referring { namespace: "", name: &disk.to_string() }]);
+        let is_of_disk = |attachment: &Meta| {
+            let mut is_of_disk = false;
+            self.nodes.each_meta(&mut |node| {
+                is_of_disk |= *attachment.key.name == disk.attachment_name(&node.key.name)
+            });
+            is_of_disk
+        };
+        let terms = volumes.iter().map(|it| Term::Referring { namespace: "", name: &it.meta.key.name });
+        let attached =
+            undecodable::read_needing(&self.attachments, is_of_disk, || self.attachments.find(terms));
+        let listing =
+            decodable_only(|| self.nodes.find([Term::Referring { namespace: "", name: &disk.to_string() }]));
         let names = attached
             .iter()
             .map(|it| &it.spec.node_name)
@@ -221,8 +230,12 @@ impl Controller {
     }
 
     async fn tend(&self, disk: &Csi, memory: &mut Memory, context: &Context) -> Result<Action, Failure> {
-        let (volumes, name, now) =
-            (self.volumes.find([disk.term()]), Text::from(disk.to_string()), Moment::now());
+        // If an undecodable volume is this disk's, its attachments lead to it below, and that holds the writes.
+        let (volumes, name, now) = (
+            decodable_only(|| self.volumes.find([disk.term()])),
+            Text::from(disk.to_string()),
+            Moment::now(),
+        );
         let places = self.places(disk, &volumes, memory);
         let attachments = places.values().filter_map(|it| it.attachment.as_ref());
         let sources = Vec::from_iter(attachments.map(|it| &it.spec.source.persistent_volume_name));
@@ -273,13 +286,14 @@ impl Controller {
         let sites = Vec::from_iter(places.iter().map(&mut site));
         let is_shareable =
             volumes.iter().all(|it| it.spec.access_modes.iter().any(|mode| mode.ends_with("Many")));
+        let left = sites.iter().filter_map(|site| UNMOUNT_TIMEOUT.checked_sub(site.waited?));
+        let action = Action::requeue_if(left.chain(poll).min()).even_on_failure();
         let mut outcome = Ok(());
         for ((site, place), step) in sites.iter().zip(places.values()).zip(plan::plan(&sites, is_shareable)) {
             outcome = outcome.and(self.take(step, (disk, &volumes), (site, place), memory, context).await);
         }
         outcome?;
-        let left = sites.iter().filter_map(|site| UNMOUNT_TIMEOUT.checked_sub(site.waited?));
-        Ok(Action::requeue_if(left.chain(poll).min()))
+        Ok(action)
     }
 }
 
@@ -323,6 +337,11 @@ impl Reconciler for Controller {
                     .for_each(|task| queue.add(task));
             }
         });
+    }
+
+    fn restored(&self) {
+        self.memories.lock().values_mut().for_each(|memory| memory.unwanted_since.clear());
+        self.departed.lock().clear();
     }
 
     fn backlog(&self) -> Vec<Task> {

@@ -15,11 +15,13 @@ use volumes::BY_CONTROLLER;
 
 use super::volume::{self, Phase, Volume};
 use super::{IN_TREE, Tuning};
-use crate::cache::{AnyCache, Cache, Key, Term};
+use crate::cache::decodable_only;
+use crate::cache::{AnyCache, Cache, Key, Meta, Term};
 use crate::client::Error;
 use crate::controllers::confirm;
 use crate::controllers::each::{keys, wake};
 use crate::controllers::setup::{Setup, SetupError};
+use crate::controllers::undecodable;
 use crate::controllers::workload::claim::Claim;
 use crate::lifecycle::Moment;
 use crate::reconcile::{Action, Context, Failure, Queue, Reconciler, Settings, Subject, backlog_of};
@@ -121,7 +123,11 @@ impl Controller {
         let Some(claim) = self.claims.get(key) else { return Ok(Action::await_change()) };
         let candidates = match &claim.spec.volume_name {
             name if name.is_empty() => {
-                self.volumes.find([UNBOUND, Term::Referring { namespace: &key.namespace, name: &key.name }])
+                // One that cannot be decoded is not on offer.
+                decodable_only(|| {
+                    self.volumes
+                        .find([UNBOUND, Term::Referring { namespace: &key.namespace, name: &key.name }])
+                })
             }
             name => Vec::from_iter(self.volumes.get(&volume::key(name))),
         };
@@ -130,18 +136,27 @@ impl Controller {
         let annotate = |object: &mut Value, name: &str, value: &str| {
             object["metadata"]["annotations"][name] = value.into()
         };
-        match claims::plan(&claim, &candidates, &self.classes.list(), self.tuning.provisions) {
+        let sign = |object: &mut Value| {
+            if object["metadata"]["annotations"][BY_CONTROLLER].is_null() {
+                annotate(object, BY_CONTROLLER, "yes");
+            }
+        };
+        let is_needed = |class: &Meta| {
+            claim.spec.volume_name.is_empty() && ["", &*class.key.name].contains(&claim.class())
+        };
+        let classes = undecodable::read_needing(&self.classes, is_needed, || self.classes.list());
+        match claims::plan(&claim, &candidates, &classes, self.tuning.provisions) {
             Step::Rest => {}
             Step::Reserve(volume) => {
                 let reserve = |object: &mut Value| {
                     object["spec"]["claimRef"] = json!(subject);
-                    (!volume.is_for(&claim)).then(|| annotate(object, BY_CONTROLLER, "yes"));
+                    (!volume.is_for(&claim)).then(|| sign(object));
                 };
                 volume.raw.change(api, volume.meta.key.path(volumes), reserve).await?;
             }
             Step::Accept(volume) => {
                 let accept = |object: &mut Value| {
-                    claim.spec.volume_name.is_empty().then(|| annotate(object, BY_CONTROLLER, "yes"));
+                    claim.spec.volume_name.is_empty().then(|| sign(object));
                     annotate(object, COMPLETED, "yes");
                     object["spec"]["volumeName"] = json!(volume.meta.key.name);
                 };
@@ -229,12 +244,14 @@ impl Controller {
         let Some(volume) = self.volumes.get(key) else { return Ok(Action::await_change()) };
         let (resource, mut claim) = (&self.volumes.source().resource, None);
         if let Some(reference) = volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()) {
+            // Nobody can be asked whether such a claim exists.
+            if !reference.is_addressable() {
+                return Ok(Action::await_change());
+            }
             claim = self.claims.get(&reference.key()).filter(|claim| claim.meta.uid == reference.uid);
             // A release gets the data deleted, and an unbound volume goes to another claim. Neither may rest on a cache.
             let step = volumes::plan(&volume, claim.as_deref());
-            if matches!(step, Step::SetPhase(Phase::Released) | Step::Unbind { .. })
-                && reference.is_addressable()
-            {
+            if matches!(step, Step::SetPhase(Phase::Released) | Step::Unbind { .. }) {
                 let live =
                     confirm::live::<Claim>(api, &self.claims.source().resource, &reference.key()).await?;
                 claim = live.filter(|claim| claim.meta.uid == reference.uid).map(Arc::new);

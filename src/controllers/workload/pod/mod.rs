@@ -114,6 +114,11 @@ pub(crate) struct Index {
 }
 
 impl Pod {
+    /// Stands in for one that cannot be decoded. It exists, and is neither ready nor ended.
+    pub(crate) fn blank(meta: Meta) -> serde_json::Result<Self> {
+        Ok(Self { meta, ..wire::decode(b"{}")? })
+    }
+
     pub(crate) fn rare(&self) -> &Rare {
         static NOTHING: LazyLock<Rare> = LazyLock::new(Rare::default);
         self.rare.as_deref().unwrap_or(&NOTHING)

@@ -173,7 +173,7 @@ async fn huge_sizes_are_told_apart_and_a_grown_volume_shows_its_earlier_size() {
     s.create(claim("grown", "1Gi")).await;
     s.checkpoint("bound", |w| {
         let size = |name| &w.get(&format!("PersistentVolumeClaim/{name}"))["status"]["capacity"]["storage"];
-        size("huge") == "9Pi" && size("grown") == "1Gi"
+        size("huge") == "9Pi" && size("grown") == "1Gi" && w.has_event("ExternalExpanding")
     })
     .await;
     s.create(quota("all", &["requests.storage"], json!({}))).await;
@@ -194,10 +194,10 @@ async fn a_deleted_node_keeps_only_the_disk_that_it_had_mounted() {
         s.checkpoint("bound", |w| claims(w, [name]) == ["Bound"]).await;
         s.create(placed(name, "guest-{ns}-a").with(mounting(name))).await;
         s.checkpoint("attaching", |w| w.count("VolumeAttachment") == w.count("Pod")).await;
-        s.attach().await;
     }
-    s.checkpoint("attached", |w| w.all("Node").all(|node| node["status"]["volumesAttached"][1].is_object()))
-        .await;
+    s.attach().await;
+    // Stock lists them in any order.
+    s.pass("attached", |w| w.all("Node").all(|node| node["status"]["volumesAttached"][1].is_object())).await;
     s.patch_status("Node/guest-{ns}-a", json!({"volumesInUse": ["kubernetes.io/csi/{ns}^mounted"]})).await;
     s.delete("Node/guest-{ns}-a").await;
     s.checkpoint("the node has gone", |w| w.count("Node") == 0 && w.count("VolumeAttachment") == 2).await;
