@@ -11,6 +11,7 @@ mod dev;
 mod differential;
 mod faults;
 mod flags;
+mod generated;
 mod handover;
 mod host;
 mod library;

@@ -19,7 +19,8 @@ mod scenarios;
 mod side;
 mod world;
 
-pub use diff::differences;
+pub use diff::{Difference, compared, differences};
+pub use normalize::Normalizer;
 pub use scenario::Scenario;
-pub use side::Side;
+pub use side::{Side, text};
 pub use world::World;

@@ -13,7 +13,7 @@
 //! | the message of an autoscaler's condition, or of a failure | nothing, since we word them ourselves |
 //! | a legacy token | its header and claims; the signature is random, so a scenario tries the token instead |
 //!
-//! Conditions are a map in the form of a list, so they are sorted by type. Taints and endpoints are sets, and are sorted too.
+//! Conditions are a map in the form of a list, so they are sorted by type. Finalizers, taints and endpoints are sets, and are sorted too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -26,24 +26,31 @@ use super::side::text;
 const HASH_LABEL: &str = "pod-template-hash";
 const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 const OUR_WORDS: [&str; 3] = ["SyncFailed", "SignerValidationFailure", "Terminating"];
-const SETS: [&str; 6] = ["taints", "subsets", "addresses", "notReadyAddresses", "endpoints", "ports"];
+const SETS: [&str; 7] =
+    ["finalizers", "taints", "subsets", "addresses", "notReadyAddresses", "endpoints", "ports"];
 const SUFFIX_LENGTH: usize = 5;
 /// The API server's admission generates this volume's name.
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 
 /// Remembers what it has seen, since references outlive the objects that they name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Normalizer {
     uids: BTreeMap<String, String>,
     hashes: BTreeMap<String, String>,
     prefixes: BTreeSet<String>,
     namespace: Option<String>,
+    keeps_dates: bool,
 }
 
 impl Normalizer {
     /// For comparing one Namespace with another. It becomes `{ns}`.
     pub fn erase_namespace(&mut self, namespace: &str) {
         self.namespace = Some(namespace.into());
+    }
+
+    /// A time that is more than a day from now keeps its date, since no clock made it.
+    pub fn keep_dates(&mut self) {
+        self.keeps_dates = true;
     }
 
     pub fn learn(&mut self, objects: &[Value]) {
@@ -66,7 +73,9 @@ impl Normalizer {
                 self.prefixes.insert(format!("{name}-"));
             }
             if let Some(hash) = template["metadata"]["labels"][HASH_LABEL].as_str() {
-                self.hashes.entry(hash.into()).or_insert_with(|| hash_alias(template.clone()));
+                let mut template = template.clone();
+                self.walk(&mut template);
+                self.hashes.entry(hash.into()).or_insert_with(|| hash_alias(template));
             }
             // A DaemonSet's. The hashes of a StatefulSet are stock's own.
             if let Some(hash) = metadata["labels"]["controller-revision-hash"].as_str()
@@ -105,7 +114,7 @@ impl Normalizer {
 
     fn erase_chance(&self, object: &mut Value) {
         let pointers: &[_] = match text(&object["kind"]) {
-            "Service" => &["/spec/clusterIP", "/spec/clusterIPs", "/spec/ports/0/nodePort"],
+            "Service" => &["/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort"],
             "CertificateSigningRequest" => &["/spec/extra"],
             "EndpointSlice" => &["/metadata/generation"],
             // It is a digest of the node's name, which holds the Namespace's.
@@ -114,6 +123,9 @@ impl Normalizer {
         };
         for pointer in pointers {
             object.pointer_mut(pointer).into_iter().for_each(|value| *value = "<erased>".into());
+        }
+        for port in object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+            port.get_mut("nodePort").into_iter().for_each(|value| *value = "<erased>".into());
         }
         // Which range a node gets depends on the other scenarios' nodes. Its size does not.
         for pointer in ["/spec/podCIDR", "/spec/podCIDRs/0", "/spec/podCIDRs/1"] {
@@ -156,8 +168,15 @@ impl Normalizer {
     }
 
     pub fn text(&self, text: &str) -> String {
-        if text.parse::<jiff::Timestamp>().is_ok() {
-            return "<time>".into();
+        if text.starts_with(|c: char| c.is_ascii_digit())
+            && let Ok(time) = text.parse::<jiff::Timestamp>()
+        {
+            let is_far = || jiff::Timestamp::now().duration_since(time).abs().as_hours() > 24;
+            return if self.keeps_dates && is_far() {
+                time.strftime("%F").to_string()
+            } else {
+                "<time>".into()
+            };
         }
         // An alias can hold a generated name, and a generated name a hash: hence this order.
         let mut text = self.uids.get(text).map_or(text, String::as_str).to_owned();

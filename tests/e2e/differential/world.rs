@@ -13,7 +13,7 @@ const CREATIONS: &str = "objects created by the manager";
 pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
 
 impl World {
-    pub(super) fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
+    pub fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
         let mut entries = BTreeMap::from([(CREATIONS.into(), vec![json!(creations)])]);
         // The API server's own check of addresses now and then races with a new Service.
         for object in objects.filter(|it| it["reportingComponent"] != "ipallocator-repair-controller") {
