@@ -26,6 +26,8 @@ mod crypto;
 #[cfg(feature = "clap")]
 mod duration;
 mod election;
+#[cfg(test)]
+mod fuzz;
 #[cfg(feature = "cli")]
 mod host;
 mod json;

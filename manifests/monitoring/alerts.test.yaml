@@ -98,6 +98,19 @@ tests:
           - exp_labels: {severity: warning, job: regent, instance: a}
             exp_annotations: {summary: a of the job regent cannot be scraped.}
 
+  - name: an object that stays undecodable is an alarm, but not one that is mended
+    interval: 1m
+    input_series:
+      - {series: 'regent_cache_objects_undecodable{job="regent", instance="a", resource="pods"}', values: 2x10}
+      - {series: 'regent_cache_objects_undecodable{job="regent", instance="a", resource="nodes"}', values: 1x3 0x7}
+    alert_rule_test:
+      - {alertname: RegentUndecodableObjects, eval_time: 4m}
+      - alertname: RegentUndecodableObjects
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: regent, instance: a, resource: pods}
+            exp_annotations: {summary: a cannot decode 2 of the pods.}
+
   - name: a crash loop counts across the child's short runs, but not once it has recovered
     interval: 1m
     input_series:

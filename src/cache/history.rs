@@ -43,6 +43,7 @@ struct Record {
     confirmed: Option<Moment>,
     /// When a watch last broke, if the history has not been confirmed since.
     broken: Option<Moment>,
+    last_opened: Option<Moment>,
     trails: Slab<Track>,
 }
 
@@ -102,8 +103,17 @@ impl History {
         self.record.lock().broken = Some(Moment::now());
     }
 
+    pub(super) fn note_watch(&self) {
+        self.record.lock().last_opened = Some(Moment::now());
+    }
+
+    /// When the server last accepted a cache's watch.
+    pub(super) fn last_opened(&self) -> Option<Moment> {
+        self.record.lock().last_opened
+    }
+
     /// Whether some watch works, or the witnesses have just been heard.
-    pub(super) fn is_alive(&self) -> bool {
+    fn is_alive(&self) -> bool {
         let record = self.record.lock();
         record.broken.is_none() && record.confirmed.is_some_and(|at| Moment::now() < at + VOUCHES_FOR)
     }

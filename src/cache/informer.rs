@@ -63,6 +63,8 @@ pub(super) async fn run<V: View>(cache: Arc<Cache<V>>, feed: Feed) {
     let trail = feed.history.trail(cache.source().resource.clone(), Some(cache.clone()));
     let mut status = cache.status();
     let mut informer = Informer {
+        // So that a declared cache has its series from the start. Discovered kinds are too many for that.
+        had_undecodable: feed.turns.is_none(),
         cache,
         feed,
         trail,
@@ -70,7 +72,6 @@ pub(super) async fn run<V: View>(cache: Arc<Cache<V>>, feed: Feed) {
         next: Next::List,
         recovery: Recovery::default(),
         patience: FIRST_PATIENCE,
-        had_undecodable: false,
     };
     loop {
         let (began, must_list) = (Moment::now(), status.borrow().needs_list());
@@ -142,7 +143,6 @@ impl<V: View> Informer<V> {
     }
 
     fn recover(&mut self, fault: &Fault) -> Duration {
-        let others_work = self.feed.history.is_alive();
         match fault {
             Fault::Request(Error::Refused(_)) => self.trail.closed(),
             _ => self.trail.broke(),
@@ -151,7 +151,7 @@ impl<V: View> Informer<V> {
             self.report(fault);
         }
         let pause;
-        (pause, self.next) = self.recovery.after_watch(fault, others_work);
+        (pause, self.next) = self.recovery.after_watch(fault, self.feed.history.last_opened());
         pause
     }
 
@@ -255,6 +255,7 @@ impl<V: View> Informer<V> {
         self.trail.opened();
         self.position = Some(from);
         let mut events = Events::new(form);
+        self.feed.history.note_watch();
         loop {
             let patience = (due.saturating_duration_since(Instant::now()) + LEEWAY).min(LONGEST_SILENCE);
             match timeout(patience, body.frame()).await {

@@ -38,6 +38,8 @@ pub(super) struct Recovery {
     /// Watches in a row that were opened and showed no life.
     dead_watches: u32,
     refused_since: Option<Moment>,
+    /// Whether a list has stood in for a watch since the last that worked.
+    has_listed: bool,
     has_frozen: bool,
     pub(super) has_failed: bool,
     pub(super) last_list_took: Duration,
@@ -68,8 +70,9 @@ impl Recovery {
         self.backoff.after(error)
     }
 
-    /// `others_work` tells a fault of this watch from one of the server, which a list would only add to.
-    pub(super) fn after_watch(&mut self, fault: &Fault, others_work: bool) -> (Duration, Next) {
+    /// `last_opened` is when the server last accepted a watch of any kind. That tells a fault of this watch from one of
+    /// the server, which a list would only add to.
+    pub(super) fn after_watch(&mut self, fault: &Fault, last_opened: Option<Moment>) -> (Duration, Next) {
         self.has_failed = true;
         let (pause, next) = match fault {
             Fault::Cut | Fault::Frozen => {
@@ -85,21 +88,16 @@ impl Recovery {
                 let (now, is_away) = (Moment::now(), matches!(error, Error::NotSent(_)));
                 let since =
                     *self.refused_since.insert(self.refused_since.filter(|_| !is_away).unwrap_or(now));
-                let is_for_server_to_mend =
-                    error.outcome_is_unknown() || error.has_code(StatusCode::TOO_MANY_REQUESTS);
-                let is_lasting = now.since(since) >= REFUSED_FOR && (others_work || !is_for_server_to_mend);
-                (
-                    self.backoff.after(error),
-                    if is_lasting || rejects_position(error) { Next::List } else { Next::Resume },
-                )
+                let asks_for_rest =
+                    error.has_code(StatusCode::TOO_MANY_REQUESTS) || error.retry_after().is_some();
+                let is_ours_alone = !error.outcome_is_unknown() || last_opened > Some(since);
+                let pause = self.backoff.after(error);
+                let is_lasting = now.since(since) + pause >= REFUSED_FOR && is_ours_alone && !asks_for_rest;
+                (pause, if is_lasting || rejects_position(error) { Next::List } else { Next::Resume })
             }
         };
-        let rest = if next == Next::List && self.dead_watches > 2 {
-            self.last_list_took * LIST_SHARE
-        } else {
-            Duration::ZERO
-        };
-        (pause.max(rest), next)
+        let is_repeat = next == Next::List && std::mem::replace(&mut self.has_listed, true);
+        (if is_repeat { pause.max(self.last_list_took * LIST_SHARE) } else { pause }, next)
     }
 }
 
@@ -115,4 +113,30 @@ pub(super) fn is_ahead_of_server(error: &Error) -> bool {
     let details = error.status().and_then(|status| status.details.as_ref());
     details
         .is_some_and(|details| details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Of a watch that has been refused for long.
+    fn next_after(status: serde_json::Value, others_open: bool) -> Next {
+        let (now, error) = (Moment::now(), Error::Refused(serde_json::from_value(status).unwrap()));
+        let mut recovery = Recovery { refused_since: Some(now), ..Recovery::default() };
+        let (fault, last_opened) = (Fault::Request(error), others_open.then(|| now + REFUSED_FOR));
+        // The pauses are drawn by lot.
+        let nexts = std::iter::repeat_with(|| recovery.after_watch(&fault, last_opened).1);
+        nexts.take(100).find(|next| *next != Next::Resume).unwrap_or(Next::Resume)
+    }
+
+    #[test]
+    fn lists_stand_in_for_a_refused_watch_unless_the_server_is_in_trouble() {
+        assert_eq!(next_after(json!({"code": 403}), false), Next::List);
+        assert_eq!(next_after(json!({"code": 503}), true), Next::List);
+        assert_eq!(next_after(json!({"code": 503}), false), Next::Resume);
+        assert_eq!(next_after(json!({"code": 429}), true), Next::Resume);
+        assert_eq!(next_after(json!({"code": 503, "details": {"retryAfterSeconds": 3}}), true), Next::Resume);
+    }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
+use http_body_util::BodyExt;
 use serde::Deserialize;
 
 use super::{Key, Meta, Text, Version};
@@ -106,10 +107,12 @@ impl Witness {
                 .headers_mut()
                 .insert(http::header::ACCEPT, http::HeaderValue::from_static(super::METADATA_LIST));
         }
-        let answer = tokio::time::timeout(PATIENCE, client.call(request)).await.map_err(|_| {
+        // Not `call`, which would wait out a 429 until the patience is over, and so hide its `Retry-After`.
+        let answer = async { client.stream(request).await?.into_body().collect().await };
+        let answer = tokio::time::timeout(PATIENCE, answer).await.map_err(|_| {
             client.discard_idle_connections();
             Error::Unanswered(format!("silent for {PATIENCE:?}"))
         });
-        Ok(crate::json::from_slice(&answer??)?)
+        Ok(crate::json::from_slice(&answer??.to_bytes())?)
     }
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::config::Config;
 use super::flags::UsageError;
-use crate::client::kubeconfig::{load, load_default, server_url};
+use crate::client::kubeconfig::{load, load_default, proxied, server_url};
 
 pub(super) fn main(config: &Config) -> Result<kube::Config, UsageError> {
     match (&config.kubeconfig, config.master.as_deref()) {
         (Some(path), master) => from_file("kubeconfig", path, master),
-        (None, Some(master)) => Ok(kube::Config::new(server_url(master, false).ok_or_else(bad_master)?)),
+        (None, Some(master)) => proxied(kube::Config::new(server_url(master, false).ok_or_else(bad_master)?))
+            .map_err(|error| UsageError::flag("master", error.to_string())),
         (None, None) => in_cluster("kubeconfig")?
             .ok_or_else(|| UsageError::flag("kubeconfig", "needed outside a pod; set it, or --master")),
     }
@@ -40,10 +41,11 @@ pub(super) fn personal(path: Option<&PathBuf>) -> Result<kube::Config, UsageErro
 fn in_cluster(flag: &'static str) -> Result<Option<kube::Config>, UsageError> {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let in_pod = is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT");
-    in_pod.then(kube::Config::incluster).transpose().map_err(|error| {
+    let config = in_pod.then(kube::Config::incluster).transpose().map_err(|error| {
         let problem = format!("not set, and the pod's own credentials are unusable: {error}");
         UsageError::flag(flag, format!("{problem}; set it, or mount a ServiceAccount token"))
-    })
+    })?;
+    config.map(proxied).transpose().map_err(|error| UsageError::flag(flag, format!("not set, and {error}")))
 }
 
 fn from_file(flag: &'static str, path: &Path, master: Option<&str>) -> Result<kube::Config, UsageError> {

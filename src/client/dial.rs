@@ -1,6 +1,8 @@
 //! Opens a byte stream to the API server: TCP, an optional proxy, TLS.
 
+use std::future::{Ready, ready};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,7 +15,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
-use tower::{BoxError, ServiceExt, service_fn};
+use tower::{BoxError, Service, ServiceExt};
 
 use super::error::chain;
 use super::tls::Tls;
@@ -143,10 +145,7 @@ impl Proxy {
             ProxyKind::Http | ProxyKind::Socks => None,
         };
         let tcp = dialer.tcp.clone().oneshot(self.url.clone()).await?.into_inner();
-        let mut stream = Some(TokioIo::new(secure(Box::new(tcp), tls).await?));
-        let connected = service_fn(move |_: Uri| {
-            std::future::ready(stream.take().ok_or(std::io::Error::other("dialled twice")))
-        });
+        let connected = Connected(Some(secure(Box::new(tcp), tls).await?));
         let (url, server) = (self.url.clone(), dialer.server.clone());
         let stream = match (&self.kind, self.login.clone()) {
             (ProxyKind::Socks, None) => SocksV5::new(url, connected).oneshot(server).await?,
@@ -163,5 +162,22 @@ impl Proxy {
             }
         };
         Ok(stream.into_inner())
+    }
+}
+
+/// A connector that hands out a stream that is open already.
+struct Connected(Option<Stream>);
+
+impl Service<Uri> for Connected {
+    type Response = TokioIo<Stream>;
+    type Error = std::io::Error;
+    type Future = Ready<std::io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        ready(self.0.take().map(TokioIo::new).ok_or(std::io::ErrorKind::NotConnected.into()))
     }
 }

@@ -27,6 +27,7 @@ pub(crate) struct Entry {
     pub(crate) group: String,
     pub(crate) plural: String,
     pub(crate) effect: Effect,
+    pub(crate) is_creation: bool,
     /// The caches whose selector leaves the object out, with its UID. They may never see this version.
     pub(crate) hidden_from: Vec<(String, String)>,
 }
@@ -51,9 +52,10 @@ pub(crate) async fn keep<T>(work: impl Future<Output = T>) -> (T, Vec<Entry>) {
 }
 
 /// Records an effect on the resource that `path` is about.
-pub(super) fn note(ledger: &Ledger, path: &str, effect: Effect, answer: &[u8]) {
-    let Some(Address { group, plural, .. }) = Address::parse(path) else { return };
-    let mut entry = Entry { group, plural, effect, hidden_from: Vec::new() };
+pub(super) fn note(ledger: &Ledger, method: &Method, path: &str, effect: Effect, answer: &[u8]) {
+    let Some(Address { group, plural, name, .. }) = Address::parse(path) else { return };
+    let is_creation = method == Method::POST && name.is_empty();
+    let mut entry = Entry { group, plural, effect, is_creation, hidden_from: Vec::new() };
     entry.hidden_from = ledger(&entry, answer);
     let _ = JOURNAL.try_with(|journal| {
         let mut journal = journal.borrow_mut();
@@ -64,6 +66,7 @@ pub(super) fn note(ledger: &Ledger, path: &str, effect: Effect, answer: &[u8]) {
             && let Effect::Stored(highest) = &mut last.effect
         {
             *highest = (*highest).max(*version);
+            last.is_creation |= is_creation;
         } else {
             journal.push(entry);
         }
@@ -95,7 +98,7 @@ impl<'a> Pending<'a> {
             return;
         };
         self.0 = None;
-        let note = |effect| note(ledger, request.uri().path(), effect, json);
+        let note = |effect| note(ledger, request.method(), request.uri().path(), effect, json);
         if request.method() == Method::DELETE {
             answer.deleted_uids().into_iter().for_each(|uid| note(Effect::Deleted(uid.into())));
         } else if let Some(version) =
@@ -109,7 +112,7 @@ impl<'a> Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if let Some((ledger, request)) = self.0 {
-            note(ledger, request.uri().path(), Effect::Unknown, &[]);
+            note(ledger, request.method(), request.uri().path(), Effect::Unknown, &[]);
         }
     }
 }

@@ -131,7 +131,8 @@ impl State {
                 if failure != self.failure {
                     tracing::warn!("{failure}");
                 }
-                self.failure = failure;
+                // The next 401 asks again. Until then the old credential may be good.
+                (self.failure, self.is_refused) = (failure, false);
             }
         }
     }

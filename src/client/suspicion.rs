@@ -9,15 +9,25 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 /// For a server that had only stalled, and is now answering all that it was asked.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(2);
+/// A freeze takes longer than this to notice, so a connection that has worked since is not a part of it.
+const RECENT: Duration = Duration::from_secs(3);
+/// Every watch that one stall has silenced reports it. The first is enough.
+const SAME_FREEZE: Duration = Duration::from_secs(10);
 
 /// Shared by all connections to one server.
 #[derive(Clone, Default)]
-pub(super) struct Suspicion(Arc<Mutex<CancellationToken>>);
+pub(super) struct Suspicion(Arc<Mutex<Round>>);
+
+#[derive(Default)]
+struct Round {
+    token: CancellationToken,
+    began: Option<Instant>,
+}
 
 /// One connection's part in it.
 pub(super) struct Suspect {
@@ -25,20 +35,26 @@ pub(super) struct Suspect {
     token: CancellationToken,
     raised: Pin<Box<WaitForCancellationFutureOwned>>,
     grace: Option<Pin<Box<Sleep>>>,
+    worked: Instant,
 }
 
 impl Suspicion {
     pub(super) fn raise(&self) {
-        std::mem::take(&mut *self.0.lock()).cancel();
+        let mut round = self.0.lock();
+        if round.began.is_none_or(|began| began.elapsed() >= SAME_FREEZE) {
+            std::mem::take(&mut round.token).cancel();
+            round.began = Some(Instant::now());
+        }
     }
 
     pub(super) fn enrol(&self) -> Suspect {
-        let token = self.0.lock().child_token();
+        let token = self.0.lock().token.child_token();
         Suspect {
             suspicion: self.clone(),
             raised: Box::pin(token.clone().cancelled_owned()),
             token,
             grace: None,
+            worked: Instant::now(),
         }
     }
 }
@@ -52,12 +68,35 @@ impl Suspect {
         if self.grace.is_some() {
             *self = self.suspicion.enrol();
         }
+        self.worked = Instant::now();
     }
 
     pub(super) fn poll_given_up(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.grace.is_none() {
+        while self.grace.is_none() {
             ready!(self.raised.as_mut().poll(cx));
+            if self.worked.elapsed() >= RECENT {
+                break;
+            }
+            *self = Suspect { worked: self.worked, ..self.suspicion.enrol() };
         }
         self.grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx)
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_connection_that_has_long_been_silent_is_given_up_and_once_for_each_freeze() {
+    let is_given_up = async |suspect: &mut Suspect| {
+        tokio::time::timeout(2 * GRACE, std::future::poll_fn(|cx| suspect.poll_given_up(cx))).await.is_ok()
+    };
+    let suspicion = Suspicion::default();
+    let mut old = suspicion.enrol();
+    sleep(RECENT).await;
+    let mut new = suspicion.enrol();
+    suspicion.raise();
+    assert_eq!(tokio::join!(is_given_up(&mut old), is_given_up(&mut new)), (true, false));
+    suspicion.raise();
+    assert!(!is_given_up(&mut new).await);
+    sleep(SAME_FREEZE).await;
+    suspicion.raise();
+    assert!(is_given_up(&mut new).await);
 }

@@ -86,7 +86,7 @@ impl Client {
     /// Records something that was learnt about the resource at `path`, as if we had written it.
     pub(super) fn note(&self, path: &Path, effect: Effect) {
         if let Some(leadership) = &self.0.leadership {
-            journal::note(&leadership.ledger, path.as_str(), effect, &[]);
+            journal::note(&leadership.ledger, &http::Method::GET, path.as_str(), effect, &[]);
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::object::Object;
-use crate::cache::{Key, Meta, Metadata, View};
+use crate::cache::{Key, Metadata, View};
 use crate::client::{Api, Error, Resource};
 
 /// The object as the server has it now. One that cannot be decoded is an error, and never absent.
@@ -41,19 +41,44 @@ impl<S, T, A> Object<S, T, A> {
     /// Fails unless the server has this object with this spec. Generations are not compared, since a restore of etcd
     /// gives each out a second time.
     pub(super) async fn confirm_spec(&self, api: &Api, resource: &Resource) -> Result<(), Error> {
-        #[derive(PartialEq, Deserialize)]
+        #[derive(Deserialize)]
         struct Wire {
             spec: Value,
         }
-        let is_same =
-            |live: &Meta| live.uid == self.meta.uid && live.is_deleting() == self.meta.is_deleting();
         let holds = match api.get(self.meta.key.path(resource)).await? {
             Some(json) => {
-                is_same(&Metadata::decode(&json)?.0)
-                    && serde_json::from_slice::<Wire>(&json)? == self.raw.read()?
+                let (live, cached) = (Metadata::decode(&json)?.0, &self.meta);
+                let (theirs, ours) = (serde_json::from_slice::<Wire>(&json)?, self.raw.read::<Wire>()?);
+                // A newer server fills in new defaults as it reads, and no event tells of that.
+                let is_same_write = (&live.version, live.generation) == (&cached.version, cached.generation);
+                (&live.uid, live.is_deleting()) == (&cached.uid, cached.is_deleting())
+                    && (theirs.spec == ours.spec
+                        || is_same_write && shared_fields_agree(&theirs.spec, &ours.spec))
             }
             None => false,
         };
         require(holds, resource, &self.meta.key)
     }
+}
+
+fn shared_fields_agree(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(one), Value::Object(other)) => {
+            one.iter().all(|(name, one)| other.get(name).is_none_or(|other| shared_fields_agree(one, other)))
+        }
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len()
+                && one.iter().zip(other).all(|(one, other)| shared_fields_agree(one, other))
+        }
+        _ => one == other,
+    }
+}
+
+#[test]
+fn a_new_default_is_no_change_of_spec() {
+    use serde_json::json;
+    let spec = json!({"replicas": 1, "containers": [{"name": "a"}]});
+    assert!(shared_fields_agree(&spec, &json!({"replicas": 1, "containers": [{"name": "a", "new": 0}]})));
+    assert!(!shared_fields_agree(&spec, &json!({"replicas": 3, "containers": [{"name": "a"}]})));
+    assert!(!shared_fields_agree(&spec, &json!({"replicas": 1, "containers": []})));
 }

@@ -60,11 +60,9 @@ pub(crate) struct Settings {
 pub(crate) enum SetupError {
     #[error("--root-ca-file: {0}; give a PEM bundle of the API server's certificate authorities")]
     RootCa(FileError),
-    #[error("--service-account-private-key-file: {0}; give a PEM-encoded RSA, P-256 or P-384 private key")]
+    #[error("--service-account-private-key-file: {0}; give a PEM-encoded RSA or ECDSA private key")]
     SigningKey(FileError),
-    #[error(
-        "--cluster-signing-*-file: {0}; give one PEM certificate, and its RSA, P-256, P-384 or Ed25519 key"
-    )]
+    #[error("--cluster-signing-*-file: {0}; give one PEM certificate, and its RSA, ECDSA or Ed25519 key")]
     Issuer(FileError),
     #[error("cannot register metrics: {0}")]
     Metrics(#[from] prometheus::Error),

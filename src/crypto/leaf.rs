@@ -45,10 +45,16 @@ impl Leaf {
 }
 
 fn rewrite(signed: &[u8]) -> ASN1Result<Vec<u8>> {
-    let mut fields = vec![construct_der(|it| it.write_tagged(Tag::context(0), |it| it.write_u8(2)))];
-    for field in items(signed)? {
+    let version = |number| construct_der(|it| it.write_tagged(Tag::context(0), |it| it.write_u8(number)));
+    let (mut fields, given) = (vec![version(2)], items(signed)?);
+    let is_current = given.first() == fields.first();
+    for field in given {
         match field[0] {
-            tag if tag == VERSION || UNIQUE_IDS.contains(&tag) => {}
+            // An unknown version stays, for webpki to refuse.
+            VERSION if (0..=2).any(|number| field == version(number)) => {}
+            tag if UNIQUE_IDS.contains(&tag) => {}
+            // Go reads none in the earlier versions.
+            EXTENSIONS if !is_current => {}
             EXTENSIONS => {
                 let all = parse_der(&field, |it| it.read_tagged(Tag::context(3), |it| it.read_der()))?;
                 let mut kept = items(&all)?;

@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::activity::{Activity, LastError, Waiting};
 use super::controller::keep_timer;
+use super::creations::CreationLimiter;
 use super::metrics::ControllerMetrics;
 use super::own_writes::until_shown;
 use super::queue::Outcome;
@@ -44,6 +45,7 @@ pub(crate) struct Dispatcher<R: Reconciler> {
     queue: Queue<R::Key>,
     /// Keys whose last reconcile did not know enough. They are woken when that changes.
     doubtful: parking_lot::Mutex<HashMap<R::Key, Arc<Basis>>>,
+    creations: CreationLimiter<R::Key>,
     metrics: ControllerMetrics,
     last_error: parking_lot::Mutex<Option<LastError>>,
 }
@@ -56,6 +58,7 @@ impl<R: Reconciler> Dispatcher<R> {
             caches: settings.caches.clone().into(),
             queue,
             doubtful: Default::default(),
+            creations: CreationLimiter::new(),
             metrics: metrics.controller(&settings.name),
             settings,
             last_error: None.into(),
@@ -133,6 +136,7 @@ impl<R: Reconciler> Dispatcher<R> {
         loop {
             tokio::time::sleep(LOOK_PERIOD).await;
             self.queue.measure();
+            self.creations.forget_rested();
             self.doubtful
                 .lock()
                 .extract_if(|_, basis| basis.has_improved())
@@ -158,11 +162,11 @@ impl<R: Reconciler> Dispatcher<R> {
         self.metrics.duration.observe(started.elapsed().as_secs_f64());
         let mut outcome = match (ending, basis.held()) {
             (Ok(Ok(action)), _) => Outcome::Succeeded { requeue: action.0 },
-            (Ok(Err(_)), Some(doubt)) => self.held(&key, &doubt),
-            (Ok(Err(failure)), None) => self.failed(&key, &failure, !writes.is_empty()),
+            (Ok(Err(failure)), Some(doubt)) if !was_sent(&failure) => self.held(&key, &doubt),
+            (Ok(Err(failure)), _) => self.failed(&key, &failure, !writes.is_empty()),
             (Err(panic), _) => self.panicked(&key, panic_message(&*panic), &duty.context),
         };
-        if let Some(timer) = timer.filter(|_| matches!(outcome, Outcome::Failed { .. })) {
+        if let Some(timer) = timer.filter(|_| !matches!(outcome, Outcome::Succeeded { .. })) {
             self.queue.add_after(key.clone(), timer.max(Duration::from_millis(1)));
         }
         match basis.was_doubtful() {
@@ -182,6 +186,10 @@ impl<R: Reconciler> Dispatcher<R> {
             if self.settings.is_paced && !writes.is_empty() {
                 tokio::time::sleep(LONGEST_REST.min(REST_FACTOR * started.elapsed())).await;
             }
+            let rest = self.creations.rest(&key, &writes);
+            if !rest.is_zero() {
+                tokio::time::sleep(rest).await;
+            }
         };
         if duty.workers.token().run_until_cancelled(shown).await.is_some() {
             self.queue.finish(key, outcome);
@@ -200,7 +208,7 @@ impl<R: Reconciler> Dispatcher<R> {
         if matches!(doubt, Doubt::Undecodable { .. } | Doubt::Unwatched(_)) {
             self.count_error(key, client::Error::Held(doubt.clone()).to_string());
         }
-        Outcome::Succeeded { requeue: None }
+        Outcome::Held
     }
 
     fn failed(&self, key: &R::Key, error: &Failure, has_written: bool) -> Outcome {
@@ -235,6 +243,11 @@ impl<R: Reconciler> Dispatcher<R> {
         }
         Outcome::Failed { retry_after: None, woke_itself: false }
     }
+}
+
+/// Whether it failed at the server, and so needs a retry even if another write was held back.
+fn was_sent(error: &Failure) -> bool {
+    refusal(error).is_some() || error.downcast_ref().is_some_and(client::Error::outcome_is_unknown)
 }
 
 /// A conflict is no fault: the next version of the object takes it from here.

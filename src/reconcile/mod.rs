@@ -5,6 +5,7 @@
 
 mod activity;
 mod controller;
+mod creations;
 mod dispatch;
 mod events;
 mod metrics;

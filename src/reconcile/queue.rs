@@ -78,6 +78,8 @@ pub(super) enum Outcome {
     Succeeded {
         requeue: Option<Duration>,
     },
+    /// A write was held back. The key keeps its timer and its backoff, and is not retried.
+    Held,
     Failed {
         retry_after: Option<Duration>,
         /// It wrote before it failed, so a change that came meanwhile is likely its own, and no news.
@@ -165,6 +167,7 @@ impl<K: Clone + Eq + Hash> Queue<K> {
                     }
                     (entry.wake_at, entry.retry_at, entry.not_before) = (requeue.map(after), None, None);
                 }
+                Outcome::Held => (entry.retry_at, entry.not_before) = (None, None),
                 Outcome::Failed { retry_after, woke_itself } => {
                     entry.back_off(self.0.longest_backoff, retry_after);
                     if let Some((lane, _)) = entry.due.as_mut().filter(|_| woke_itself) {

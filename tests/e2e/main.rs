@@ -6,6 +6,7 @@ mod harness;
 
 mod cases;
 mod chaos;
+mod connecting;
 mod controllers;
 mod dev;
 mod differential;

@@ -29,6 +29,8 @@ pub(crate) enum Error {
     AuthorityData,
     #[error("its certificate authority holds no whole certificate in PEM")]
     NoAuthority,
+    #[error("it has both a certificate authority and insecure-skip-tls-verify; remove one")]
+    Contradictory,
     #[error("the proxy in {0} is not an http://, https:// or socks5:// URL")]
     Proxy(&'static str),
 }
@@ -50,6 +52,12 @@ pub(crate) fn load_default() -> Result<kube::Config, Error> {
     }
     let files = paths.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
     current(&Vec::from_iter(files.into_iter().flatten()), None)
+}
+
+/// Applies the proxy variables to a configuration that comes from no file.
+pub(crate) fn proxied(mut config: kube::Config) -> Result<kube::Config, Error> {
+    config.proxy_url = proxy::choose(None, &config.cluster_url, |name| std::env::var(name).ok())?;
+    Ok(config)
 }
 
 /// A URL, or a bare `host:port`, which means HTTPS if there are TLS settings for it.
@@ -107,6 +115,9 @@ fn current(files: &[File], master: Option<&str>) -> Result<kube::Config, Error> 
         (None, path) => path.as_ref().map(|path| read_file(path.as_ref())).transpose()?,
     };
     let is_insecure = cluster.insecure_skip_tls_verify == Some(true);
+    if is_insecure && authority.is_some() {
+        return Err(Error::Contradictory);
+    }
     let has_certificate = user.client_certificate.0.is_some() || user.client_certificate_data.0.is_some();
     let address = master.or(cluster.server.0.as_deref()).unwrap_or_default();
     let url =

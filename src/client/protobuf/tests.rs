@@ -43,7 +43,7 @@ fn fields_are_spelt_as_in_json() {
         (vec![bytes(1, b"\",\"flag\":\xff")], json!({"text": "\",\"flag\":\u{fffd}"})),
         (vec![number(3, 0), number(2, -7)], json!({"integer": -7, "flag": false})),
         (vec![bytes(4, number(1, 86_400))], json!({"time": "1970-01-02T00:00:00Z"})),
-        (vec![bytes(4, number(1, i64::MAX))], json!({"time": null})),
+        (vec![bytes(4, number(1, i64::MAX))], json!({"time": "9999-12-30T22:00:00Z"})),
         (
             vec![bytes(5, [bytes(1, "cpu"), bytes(2, bytes(1, "5m"))].concat())],
             json!({"amounts": {"cpu": "5m"}}),
@@ -56,6 +56,44 @@ fn fields_are_spelt_as_in_json() {
     for malformed in [number(1, 1), bytes(2, ""), bytes(1, "cut")[..4].into(), vec![0xff; 11]] {
         assert_eq!(spelt(&malformed), Err(Malformed));
     }
+}
+
+#[test]
+fn fuzz_objects_watches_and_lists() {
+    let amount = bytes(5, [bytes(1, "cpu"), bytes(2, bytes(1, "5m"))].concat());
+    let item =
+        [bytes(1, "a"), number(2, -7), number(3, 1), bytes(4, number(1, 9)), amount, bytes(6, "b")].concat();
+    let item = [item, bytes(7, bytes(1, ""))].concat();
+    let enveloped =
+        |kind: &str, content: &[u8]| [MAGIC.into(), bytes(1, bytes(2, kind)), bytes(2, content)].concat();
+    let event = [bytes(1, "ADDED"), bytes(2, bytes(1, enveloped("Pod", &item)))].concat();
+    let samples = [
+        enveloped("Pod", &item),
+        enveloped("Status", &[bytes(2, "Failure"), number(6, 410)].concat()),
+        enveloped("PodList", &[bytes(1, bytes(2, "7")), bytes(2, &item), bytes(2, &item)].concat()),
+        [&(event.len() as u32).to_be_bytes(), &event[..]].concat().repeat(2),
+        item,
+    ];
+    let spell = |transcriber: fn(&[u8], Message, &mut Vec<u8>) -> Result<(), Malformed>, sent: &[u8]| {
+        let mut json = Vec::new();
+        transcriber(sent, SAMPLE, &mut json)?;
+        assert!(serde_json::from_slice::<Value>(&json).unwrap().is_object());
+        Ok::<_, Malformed>(())
+    };
+    crate::fuzz::bytes(&samples, move |sent| {
+        let (mut frames, mut parts, mut events) = (Frames::default(), ListParts::default(), 0);
+        let watch = sent.chunks(7).try_for_each(|chunk| {
+            frames.feed(chunk, |frame| spell(transcribe_event, frame).map(|()| events += 1))
+        });
+        let list = sent.chunks(7).try_for_each(|chunk| {
+            parts.feed(chunk, |part| match part {
+                ListPart::Metadata(_) => Ok(()),
+                ListPart::Item(item) => spell(transcribe, item),
+            })
+        });
+        let others = [list.and(parts.finish()), spell(transcribe_object, sent), spell(transcribe, sent)];
+        watch.is_ok() && events > 0 || others.contains(&Ok(()))
+    });
 }
 
 proptest! {

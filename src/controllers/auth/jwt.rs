@@ -4,18 +4,17 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::SignatureScheme;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use x509_parser::der_parser::der::parse_der_sequence;
 
 use crate::cache::Meta;
 
 /// Each scheme, its name in a JWT, and for ECDSA the bytes in each half of a signature.
-const ALGORITHMS: [(SignatureScheme, &str, Option<usize>); 3] = [
+const ALGORITHMS: [(SignatureScheme, &str, Option<usize>); 4] = [
     (SignatureScheme::RSA_PKCS1_SHA256, "RS256", None),
     (SignatureScheme::ECDSA_NISTP256_SHA256, "ES256", Some(32)),
     (SignatureScheme::ECDSA_NISTP384_SHA384, "ES384", Some(48)),
+    (SignatureScheme::ECDSA_NISTP521_SHA512, "ES512", Some(66)),
 ];
 
 pub(super) struct Signer {
@@ -26,13 +25,12 @@ pub(super) struct Signer {
 
 impl Signer {
     pub(super) fn new(pem: &[u8]) -> Result<Self, String> {
-        let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| "it holds no whole private key")?;
-        let unsupported = "its key is of an unsupported type or size";
-        let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| unsupported)?;
+        let key = crate::crypto::signing_key(pem).map_err(|problem| problem.to_string())?;
         let usable = ALGORITHMS
             .iter()
             .find_map(|&(scheme, name, half)| Some((key.choose_scheme(&[scheme])?, name, half)));
-        let ((signer, algorithm, half), public) = usable.zip(key.public_key()).ok_or(unsupported)?;
+        let ((signer, algorithm, half), public) =
+            usable.zip(key.public_key()).ok_or("its key is of an unsupported type")?;
         // The API server picks the key to verify with by this digest.
         let key_id = BASE64_URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, &public));
         let header = BASE64_URL_SAFE_NO_PAD.encode(json!({"alg": algorithm, "kid": key_id}).to_string());

@@ -262,3 +262,25 @@ fn a_time_beyond_our_range_is_written_back_as_it_came() {
     crate::controllers::raw::set_status(&mut object, json!(set.status));
     assert_eq!(object["status"]["conditions"], json!([far]));
 }
+
+#[test]
+fn fuzz_quantities() {
+    crate::fuzz::text(&["500m", "+1.5Gi", "-12e-3", "9223372036854775807E", ".1n", "7Ei", "1E+9"], |text| {
+        let (billionths, Some(sum)) = (nanos(text), Sum::parse(text)) else { return false };
+        assert!(billionths.is_none_or(|it| it.signum() == sum.millis.0.signum()));
+        for millis in [sum.millis, (sum + sum).millis] {
+            assert_eq!(Millis::parse(&millis.to_string()), Some(millis));
+            assert_eq!(Millis::parse(&millis.in_binary_units()), Some(millis));
+        }
+        true
+    });
+}
+
+#[test]
+fn fuzz_selectors() {
+    crate::fuzz::text(&["app=web,tier!=db", "a.example/b in (c, d),!e", "a notin (),b,c==d"], |text| {
+        let Some(selector) = Selector::parse(text) else { return false };
+        assert!(selector.required_label().is_none() || !selector.matches(&Default::default()));
+        true
+    });
+}

@@ -74,3 +74,16 @@ fn an_interface_counts_only_with_exactly_one_global_address() {
         assert_eq!(found.map(|address| address.to_string()).as_deref(), expected);
     }
 }
+
+#[test]
+fn fuzz_files() {
+    let samples = ["A=1\n# remark\n; too\n B = two words \n", "C=\"a\\\"b\n$c\"'d\ne'f\\\ng\r\nD=\n"];
+    crate::fuzz::text(&samples, |text| {
+        let parsed = file::parse(text);
+        assert!(
+            parsed.assignments.iter().all(|(name, value)| is_variable_name(name) && value.len() < text.len())
+        );
+        assert!(parsed.ignored_lines.last().is_none_or(|last| *last <= text.split('\n').count()));
+        parsed.ignored_lines.is_empty()
+    });
+}

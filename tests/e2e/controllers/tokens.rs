@@ -8,7 +8,7 @@ use regent::sandbox::ControlPlane;
 use serde_json::json;
 
 use super::objects::workload;
-use crate::harness::{Cluster, eventually, holds};
+use crate::harness::{Cluster, eventually, holds, openssl};
 use crate::lifecycle::Seat;
 
 #[tokio::test]
@@ -18,18 +18,17 @@ async fn the_api_server_accepts_tokens_signed_with_each_kind_of_key() {
     let shared = Cluster::shared().await;
     let stock = Seat::new(shared).candidate(shared.stock(), [15, 10, 2]);
     stock.flag(format!("--cert-dir={}", directory.path().display())).start().await.passes("/healthz").await;
-    let (rsa, p384) =
-        (directory.path().join("kube-controller-manager.key"), directory.path().join("p384.key"));
-    let (key, public) =
-        (rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(), p384.with_extension("pub"));
-    std::fs::write(&p384, key.serialize_pem()).unwrap();
-    std::fs::write(&public, key.public_key_pem()).unwrap();
-
-    let trusting = |plane: regent::sandbox::Builder, key: &&std::path::PathBuf| {
-        plane.api_server_flag(format!("--service-account-key-file={}", key.display()))
-    };
-    let cluster = Cluster::start([&rsa, &public].iter().fold(ControlPlane::builder(), trusting)).await;
-    for key in [rsa, p384] {
+    let (mut plane, mut keys) = (ControlPlane::builder(), Vec::new());
+    for curve in ["secp384r1", "secp521r1"] {
+        openssl(directory.path(), &format!("ecparam -genkey -name {curve} -out {curve}"));
+        keys.push(directory.path().join(curve));
+    }
+    keys.push(directory.path().join("kube-controller-manager.key"));
+    for key in &keys {
+        plane = plane.api_server_flag(format!("--service-account-key-file={}", key.display()));
+    }
+    let cluster = Cluster::start(plane).await;
+    for key in keys {
         let flags =
             ["--leader-elect=false".into(), format!("--service-account-private-key-file={}", key.display())];
         let replica = cluster.regent().flags(flags).flag("--v=10").start().await;

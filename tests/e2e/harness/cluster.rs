@@ -1,8 +1,8 @@
 //! A control plane, as tests want it.
 
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::NamespaceResourceScope;
@@ -12,7 +12,7 @@ use regent::sandbox::{Builder, ControlPlane, Nodes, User};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::metrics_api::MetricsApi;
 
@@ -43,6 +43,10 @@ impl Cluster {
 
     /// Adds no audit log, which costs the server time.
     pub async fn unaudited(builder: Builder) -> Self {
+        // A start takes a whole core. Many at once would starve the tests that hold a Lease.
+        static STARTS: LazyLock<Semaphore> =
+            LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+        let _turn = STARTS.acquire().await;
         Self { nodes: None, metrics_api: None, plane: Arc::new(builder.start().await.unwrap()) }
     }
 

@@ -9,4 +9,4 @@ mod reconciling;
 mod seat;
 mod shutdown;
 
-pub use seat::{BRISK, GLACIAL, Seat};
+pub use seat::{BRISK, GLACIAL, STOCK, Seat};

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::ResourceQuota;
+use k8s_openapi::api::core::v1::{ConfigMap, ResourceQuota};
 use serde_json::json;
 
 use super::{LONG_LEASE, lists, watches_everything};
 use crate::controllers::objects::{definition, in_parallel, workload};
-use crate::harness::{Cluster, Fault, Match, eventually, holds, throughout};
+use crate::harness::{Cluster, Fault, Match, PATIENCE, eventually, holds, throughout};
 
 #[tokio::test]
 async fn a_refused_watch_or_write_waits_as_told_and_the_watch_resumes() {
@@ -108,4 +108,21 @@ async fn many_keys_that_keep_failing_cost_few_requests_and_delay_no_other() {
     cluster.create::<ReplicaSet>(&healthy, workload("web", 1)).await;
     cluster.has_pods(&healthy, 1).await;
     assert!(leader.metric("workqueue_depth", &[("name", "replicaset")]).await.unwrap() > 100.);
+}
+
+#[tokio::test]
+async fn an_object_that_something_keeps_deleting_is_made_again_only_slowly() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.namespace("loop").await, cluster.proxy());
+    let _leader = cluster.regent().via(&proxy).flag("--controllers=root-ca-cert-publisher").start().await;
+    let (maps, mut deleted) = (cluster.api::<ConfigMap>(&namespace), 0);
+    let deleting = async {
+        while deleted < 61 {
+            deleted += usize::from(maps.delete("kube-root-ca.crt", &Default::default()).await.is_ok());
+        }
+    };
+    tokio::time::timeout(PATIENCE, deleting).await.unwrap();
+    let creates = proxy.seen(&Match::request(http::Method::POST, &format!("{namespace}/configmaps")));
+    // A burst of 40, and then four a second.
+    assert!(creates[60].at - creates[0].at >= Duration::from_secs(5));
 }

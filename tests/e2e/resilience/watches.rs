@@ -24,7 +24,7 @@ async fn a_watch_that_is_cut_again_and_again_evicts_nobody_for_a_taint_that_has_
     assert!(leader.logged("cannot list or watch").await.contains("keeps ending early"));
 
     let listed = proxy.seen(&lists("/nodes")).len();
-    kubectl.run("taint node/n broken-").await;
+    kubectl.run("taint node n broken-").await;
     let mut set = workload("web", 3);
     set["spec"]["template"]["spec"]["nodeName"] = "n".into();
     cluster.create::<ReplicaSet>(&namespace, set).await;
@@ -37,7 +37,7 @@ async fn a_watch_that_is_cut_again_and_again_evicts_nobody_for_a_taint_that_has_
 
     // They are still good for what does call for an eviction.
     kubectl.run("scale replicaset/web --replicas=1").await;
-    kubectl.run("taint node/n broken:NoExecute").await;
+    kubectl.run("taint node n broken:NoExecute").await;
     cluster.reports(&namespace, "TaintManagerEviction").await;
     cutting.release();
     watches_everything(&leader).await;

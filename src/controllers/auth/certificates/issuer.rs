@@ -5,8 +5,6 @@
 use jiff::{SignedDuration, Timestamp};
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::SignatureScheme;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use x509_parser::extensions::ParsedExtension;
 use yasna::models::ObjectIdentifier;
 use yasna::tags::{TAG_GENERALIZEDTIME, TAG_UTCTIME};
@@ -19,10 +17,11 @@ use crate::controllers::auth::authority::pem;
 const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 /// A life shorter than this is not shortened by the backdating.
 const SHORT: SignedDuration = SignedDuration::from_hours(8);
-const ALGORITHMS: [(SignatureScheme, &[u64]); 4] = [
+const ALGORITHMS: [(SignatureScheme, &[u64]); 5] = [
     (SignatureScheme::RSA_PKCS1_SHA256, &[1, 2, 840, 113_549, 1, 1, 11]),
     (SignatureScheme::ECDSA_NISTP256_SHA256, &[1, 2, 840, 10045, 4, 3, 2]),
     (SignatureScheme::ECDSA_NISTP384_SHA384, &[1, 2, 840, 10045, 4, 3, 3]),
+    (SignatureScheme::ECDSA_NISTP521_SHA512, &[1, 2, 840, 10045, 4, 3, 4]),
     (SignatureScheme::ED25519, &[1, 3, 101, 112]),
 ];
 /// The API's names for each bit of a key's usage.
@@ -86,9 +85,7 @@ impl Issuer {
         let [der] = &chain[..] else { return Err("it holds more than one certificate".into()) };
         let (_, certificate) =
             x509_parser::parse_x509_certificate(der).map_err(|_| "it is not a certificate")?;
-        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "it holds no whole private key")?;
-        let unsupported = "its key is of an unsupported type or size";
-        let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| unsupported)?;
+        let key = crate::crypto::signing_key(key).map_err(|problem| problem.to_string())?;
         // Half way through a replacement of both files, they would make certificates that nobody accepts.
         if key.public_key().is_none_or(|public| *public != *certificate.public_key().raw) {
             return Err("the key is not that of the certificate".into());
@@ -96,7 +93,7 @@ impl Issuer {
         let (signer, numbers) = ALGORITHMS
             .iter()
             .find_map(|(scheme, it)| Some((key.choose_scheme(&[*scheme])?, it)))
-            .ok_or(unsupported)?;
+            .ok_or("its key is of an unsupported type")?;
         let parameters = (signer.scheme() == SignatureScheme::RSA_PKCS1_SHA256)
             .then(|| construct_der(|it| it.write_null()));
         let key_id = certificate.iter_extensions().find_map(|extension| match extension.parsed_extension() {

@@ -194,3 +194,22 @@ fn an_answered_request_goes_after_an_hour_and_an_unanswered_one_after_a_day() {
         assert_eq!(expiry(&request), expected, "{kind:?}");
     }
 }
+
+#[test]
+fn fuzz_requests() {
+    let request = |subject, names| {
+        parameters(subject, names).serialize_request(&KeyPair::generate().unwrap()).unwrap().der().to_vec()
+    };
+    let samples =
+        [request(&NODE, &[]), request(&[(3, "zoë"), (3, "b"), (5, "7")], &["a.example", "a@b.example"])];
+    crate::fuzz::bytes(&samples, |der| {
+        let body = BASE64_STANDARD.encode(der);
+        let pem = format!("-----BEGIN CERTIFICATE REQUEST-----\n{body}\n-----END CERTIFICATE REQUEST-----\n");
+        let Ok(request) = Request::parse(pem.as_bytes()) else { return false };
+        let usages = CLIENT.map(String::from);
+        let granted =
+            [Signer::KubeletClient, Signer::KubeletServing].map(|it| it.check(&request, &usages).is_ok());
+        assert!(!granted.contains(&true) || request.common_name().starts_with("system:node:"));
+        true
+    });
+}

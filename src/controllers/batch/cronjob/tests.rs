@@ -175,3 +175,23 @@ fn an_unknown_concurrency_policy_neither_replaces_a_job_nor_adds_one() {
     let plan = plan_for(json!({"concurrencyPolicy": "Queue"}), "2026-06-01T11:00", &running);
     assert!(plan.start.is_none() && plan.replace.is_empty());
 }
+
+#[test]
+fn fuzz_schedules() {
+    let samples = [
+        "*/15 1-3,22 ? jan-JUN mon",
+        "0 0 31 2 *",
+        "CRON_TZ=Australia/Lord_Howe 30 2 * * 0",
+        "TZ=Pacific/Apia @daily",
+        "@every 1h30m10.5s",
+    ];
+    crate::fuzz::text(&samples, |text| {
+        let Ok(schedule) = Schedule::parse(text, Some("Europe/Berlin")) else { return false };
+        let times =
+            [Timestamp::MIN, Timestamp::UNIX_EPOCH, Timestamp::constant(1_800_000_000, 0), Timestamp::MAX];
+        let time = times[text.len() % times.len()];
+        assert!(schedule.after(time).take(2).all(|slot| slot > time));
+        assert!(schedule.latest(times[0], time).is_none_or(|slot| slot <= time));
+        true
+    });
+}

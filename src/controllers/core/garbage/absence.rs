@@ -52,6 +52,10 @@ impl Absences {
         self.0.lock().put(identity(owner), Arc::new(Knowledge::SeenToGo.into()));
     }
 
+    pub(super) fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     /// Forgets the least recently used owners, up to the first whose UID a dependent still names.
     pub(super) fn forget_unneeded(&self, is_named: impl Fn(&Text) -> bool) {
         let oldest = || {

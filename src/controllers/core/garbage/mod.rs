@@ -65,7 +65,8 @@ struct Collector {
 
 struct Term {
     queue: Queue<Node>,
-    began: Moment,
+    /// When the caches began to catch up: with the term, or after a restore.
+    began: parking_lot::Mutex<Moment>,
 }
 
 impl Collector {
@@ -74,7 +75,7 @@ impl Collector {
     }
 
     fn is_filling(&self, graph: &Graph) -> bool {
-        self.term.get().is_none_or(|term| graph.still_filling(term.began).is_some())
+        self.term.get().is_none_or(|term| graph.still_filling(*term.began.lock()).is_some())
     }
 }
 
@@ -83,7 +84,12 @@ impl Reconciler for Collector {
 
     fn watch(self: &Arc<Self>, queue: &Queue<Node>, term_began: Moment) {
         // The caches that are ours alone need no catching up: no deletion rests on them.
-        self.term.get_or_init(|| Term { queue: queue.clone(), began: term_began });
+        self.term.get_or_init(|| Term { queue: queue.clone(), began: term_began.into() });
+    }
+
+    fn restored(&self) {
+        self.absences.clear();
+        self.term.get().into_iter().for_each(|term| *term.began.lock() = Moment::now());
     }
 
     fn backlog(&self) -> Vec<Node> {
