@@ -103,7 +103,8 @@ pub(super) fn lacks(source: &Source, object: &Arc<Undecodable>, need: Need) {
         let mut lacked = basis.lacked.lock();
         if lacked.as_ref().is_none_or(|(known, ..)| *known < need) {
             let (resource, key) = (source.resource.clone(), object.meta.key.to_string());
-            let doubt = Doubt::Undecodable { resource, key, misfit: object.misfit.clone() };
+            let doubt =
+                Doubt::Undecodable { resource: resource.into(), key, misfit: object.misfit.clone().into() };
             *lacked = Some((need, Arc::downgrade(object), doubt));
         }
     });

@@ -16,7 +16,7 @@ pub(crate) trait Precondition: Send + Sync {
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Doubt {
     #[error("it depends on {resource} {key}, which cannot be decoded: {misfit}")]
-    Undecodable { resource: Resource, key: String, misfit: Misfit },
+    Undecodable { resource: Box<Resource>, key: String, misfit: Box<Misfit> },
     #[error("etcd has been restored since it was decided")]
     Restored,
     #[error("the cache of {0} is being listed again")]

@@ -3,6 +3,7 @@
 //! Each is a pure decision beside a thin shell that reads caches and carries the decision out. Adding one
 //! takes a file or folder here and a row in [`registry`].
 
+mod address;
 mod apps;
 mod auth;
 mod autoscaling;

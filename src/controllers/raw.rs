@@ -68,11 +68,12 @@ fn keep_far_times(new: &mut Value, old: &Value) {
                     .inspect(|twin| keep_far_times(item, twin));
             }
         }
-        (Value::String(text), Value::String(before)) if text != before && text.starts_with("9999-") => {
-            if crate::json::parse_time(text).is_some_and(|time| Some(time) == crate::json::parse_time(before))
-            {
-                text.clone_from(before);
-            }
+        (Value::String(text), Value::String(before))
+            if text.starts_with("9999-")
+                && crate::json::parse_time(text)
+                    .is_some_and(|time| Some(time) == crate::json::parse_time(before)) =>
+        {
+            text.clone_from(before)
         }
         _ => {}
     }

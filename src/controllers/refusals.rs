@@ -105,7 +105,7 @@ impl<R: Reconciler> Creator<R> {
         let error = failure.and_then(|failure| failure.downcast_ref::<Error>());
         let refusal = error.filter(|error| codes.iter().any(|code| error.has_code(*code)));
         if let Some((error, subject)) = refusal.and_then(|error| Some((error, self.inner.subject(key)?))) {
-            let (namespace, is_by_quota) = (subject.namespace, error.to_string().contains("quota"));
+            let (namespace, is_by_quota) = (subject.namespace, is_by_quota(error));
             let mut refused = self.refused.lock();
             let is_overtaken = refused.reliefs.peek(&namespace).is_some_and(|relief| *relief >= began);
             refused.by_key.insert(key.clone(), Refusal { namespace, is_by_quota, last_turn: Moment::now() });
@@ -178,6 +178,11 @@ impl<R: Reconciler> Reconciler for Creator<R> {
         self.note(key, outcome.as_ref().err(), began);
         outcome
     }
+}
+
+/// Admission gives no reason but in words.
+pub(super) fn is_by_quota(error: &Error) -> bool {
+    error.has_code(StatusCode::FORBIDDEN) && error.to_string().contains("quota")
 }
 
 #[test]

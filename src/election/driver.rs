@@ -92,6 +92,10 @@ impl Driver {
     }
 
     async fn attempt(&mut self, request: &Request, timeout: Duration) -> Result<Reply, String> {
+        // A halt also ends the drain, which then looks complete. Nothing may be released on that.
+        if self.fate.tree.is_halted() {
+            return std::future::pending().await;
+        }
         let deadline = tokio::time::Instant::now() + timeout;
         // A replica whose workers cannot run must not keep the Lease from one whose workers can.
         if matches!(request, Request::Acquire(_) | Request::Renew(_)) {

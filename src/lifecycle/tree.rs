@@ -69,6 +69,10 @@ impl Tree {
         self.0.root.cancel();
     }
 
+    pub(crate) fn is_halted(&self) -> bool {
+        self.0.root.is_cancelled()
+    }
+
     /// Cancels everything, logs `reason` and ends the process without waiting for any task.
     pub(crate) fn abort(&self, exit: Exit, reason: String) -> ! {
         if self.0.aborted.swap(true, Ordering::SeqCst) {

@@ -74,7 +74,8 @@ fn fuzz_objects_watches_and_lists() {
         [&(event.len() as u32).to_be_bytes(), &event[..]].concat().repeat(2),
         item,
     ];
-    let spell = |transcriber: fn(&[u8], Message, &mut Vec<u8>) -> Result<(), Malformed>, sent: &[u8]| {
+    type Transcriber = fn(&[u8], Message, &mut Vec<u8>) -> Result<(), Malformed>;
+    let spell = |transcriber: Transcriber, sent: &[u8]| {
         let mut json = Vec::new();
         transcriber(sent, SAMPLE, &mut json)?;
         assert!(serde_json::from_slice::<Value>(&json).unwrap().is_object());

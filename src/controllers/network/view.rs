@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{Labels, Text};
+use crate::controllers::address::parse_ip;
 use crate::controllers::object::{Object, Selects};
 use crate::controllers::workload::selector::Selector;
 
@@ -120,7 +121,7 @@ impl Service {
         let is_ip = |family: &Family| matches!(family, Family::IPv4 | Family::IPv6);
         let listed = Vec::from_iter(self.spec.ip_families.iter().copied().filter(is_ip));
         if listed.is_empty() {
-            Vec::from_iter(self.spec.cluster_ip.parse().ok().map(Family::of))
+            Vec::from_iter(parse_ip(&self.spec.cluster_ip).map(Family::of))
         } else {
             listed
         }

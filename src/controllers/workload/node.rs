@@ -13,6 +13,7 @@ use crate::cache::{
     AnyCache, Cache, Key, Meta, Shared, Term, Text, View, WireMeta, decodable_only, interned,
 };
 use crate::client::protobuf::Message;
+use crate::controllers::address::parse_cidr;
 use crate::controllers::condition::Truth;
 
 #[derive(Debug)]
@@ -228,7 +229,7 @@ impl View for Node {
             ready_changed: ready.and_then(|it| crate::json::parse_time(it.last_transition_time.as_ref()?)),
             is_unschedulable: spec.unschedulable,
             has_pod_ranges: !spec.ranges.is_empty(),
-            pod_ranges: spec.ranges.iter().filter_map(|it| it.parse().ok()).collect(),
+            pod_ranges: spec.ranges.iter().filter_map(|it| parse_cidr(it)).collect(),
             cpu: Millis::parse(&status.allocatable.cpu).unwrap_or_default(),
             cache_ttl: annotations.ttl.and_then(|it| it.parse().ok()),
             delegates_attachment: annotations.attachment.is_some(),

@@ -19,6 +19,7 @@ use writes::Writes;
 use super::history::{self, Author, History, Revision};
 use crate::cache::{AnyCache, Cache, Key};
 use crate::client::Error;
+use crate::controllers::refusals;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::bulk::{all, slow_start_distinct};
 use crate::controllers::workload::claim::Claim;
@@ -199,15 +200,22 @@ async fn carry_out(
             writes.damper.end(set, &Subject::new(writes.sets, set), writes.context).map(|(_, delay)| delay);
         *wake = wake.iter().copied().chain(held).min();
     }
-    let may_go = |pod: &&Arc<Pod>| {
-        let ordinal = writes.set.ordinal_of(&pod.meta.key.name);
-        let is_wanted = ordinal.is_some_and(|it| writes.set.ordinals().contains(&it));
-        // While pods cannot be made, none that works is given up for an update. A surplus one may make the room.
-        let is_dispensable = (created.is_ok() && held.is_none()) || pod.has_ended() || !is_wanted;
-        // A pod must not go before its claims have the owner that decides whether they go too.
-        is_dispensable && !untended.lock().contains(&pod.meta.uid)
+    // While pods cannot be made, none that works is given up for one that cannot come. One that is no longer wanted
+    // goes if the set has too many, or if that makes room under a quota.
+    let (set, can_create) = (writes.set, created.is_ok() && held.is_none());
+    let is_surplus =
+        |pod: &Pod| set.ordinal_of(&pod.meta.key.name).is_none_or(|it| !set.ordinals().contains(&it));
+    let surplus = plan.delete.iter().filter(|pod| is_surplus(pod) && !pod.has_ended()).count();
+    let mut spare = match &created {
+        Err(error) if refusals::is_by_quota(error) => surplus,
+        _ => surplus.saturating_sub(plan.create.len()),
     };
-    let deleted = all(plan.delete.iter().filter(may_go).map(|pod| writes.delete(&pod.meta)).collect()).await;
+    let mut is_spare = || spare.checked_sub(1).map(|left| spare = left).is_some();
+    let doomed =
+        plan.delete.iter().filter(|pod| can_create || pod.has_ended() || is_surplus(pod) && is_spare());
+    // A pod must not go before its claims have the owner that decides whether they go too.
+    let doomed = doomed.filter(|pod| !untended.lock().contains(&pod.meta.uid));
+    let deleted = all(doomed.map(|pod| writes.delete(&pod.meta)).collect()).await;
     created.and(tended.outcome).and(deleted.outcome)
 }
 

@@ -1,6 +1,5 @@
 //! Copies the Endpoints that a user keeps for a Service without a selector into EndpointSlices.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use super::pack::Wanted;
 use super::view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, State};
 use super::writes::{Contents, Shelf};
 use crate::cache::{AnyCache, Cache, Key};
+use crate::controllers::address::parse_ip;
 use crate::controllers::confirm;
 use crate::controllers::network::endpoints::Endpoints;
 use crate::controllers::network::endpoints::plan::Address;
@@ -134,9 +134,7 @@ pub(in crate::controllers::network) fn mirror(source: &Endpoints, per_subset: us
             .map(|it| (it, true))
             .chain(subset.not_ready_addresses.iter().map(|it| (it, false)));
         skipped += all.clone().count();
-        let valid = all.filter_map(|(it, is_ready)| {
-            Some((it.ip.parse::<IpAddr>().ok()?.to_canonical(), it.clone(), is_ready))
-        });
+        let valid = all.filter_map(|(it, is_ready)| Some((parse_ip(&it.ip)?, it.clone(), is_ready)));
         for (ip, Address { hostname, node_name, target_ref, .. }, is_ready) in valid.take(per_subset) {
             let conditions = State { ready: Some(is_ready), ..State::default() };
             let endpoint = Endpoint {

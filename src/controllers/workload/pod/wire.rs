@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::volumes::Volume;
 use super::{DISRUPTION_TARGET, DeviceClaim, Exit, Index, Phase, Pod, Rare, Restarts};
 use crate::cache::{Shared, Text, WireMeta};
+use crate::controllers::address::parse_ip;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -210,7 +211,7 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
         is_ready: ready.is_some_and(|ready| ready.status == "True"),
         ready_changed: ready.and_then(|ready| time(ready.last_transition_time)),
         started: time(status.start_time),
-        addresses: [0, 1].map(|at| status.addresses.get(at)?.ip.parse().ok()),
+        addresses: [0, 1].map(|at| parse_ip(&status.addresses.get(at)?.ip)),
         shape: Shared::of(&spec)?,
         restarts,
         deletion_cost: annotations.deletion_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
