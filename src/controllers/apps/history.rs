@@ -20,6 +20,7 @@ use crate::reconcile::Queue;
 /// On a pod: the name of a StatefulSet's revision, or the hash of a DaemonSet's.
 pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
 const LONGEST_PREFIX: usize = 223;
+const LONGEST_LABEL: usize = 63;
 
 #[derive(Debug)]
 pub(super) struct Revision {
@@ -176,6 +177,20 @@ impl History {
         let new = New { metadata, revision: next, data: RawValue::from_string(data)? };
         api.create(resource.collection(&owner.namespace), &new).await?;
         Ok(Some(Latest { name, hash }))
+    }
+
+    /// Gives each revision without a hash its name for one, as tools that read a DaemonSet's history expect. Returns
+    /// whether there was none.
+    pub(super) async fn label(&self, api: &Api, resource: &Resource) -> Result<bool, Error> {
+        let metas = self.matching.iter().chain(&self.others).map(|revision| &revision.meta);
+        let bare = Vec::from_iter(metas.filter(|meta| {
+            meta.labels.get(REVISION_LABEL).is_none() && meta.key.name.len() <= LONGEST_LABEL
+        }));
+        for meta in &bare {
+            let patch = json!({"metadata": {"uid": meta.uid, "labels": {REVISION_LABEL: meta.key.name}}});
+            api.patch(meta.key.path(resource), Patch::Merge, &patch).await?;
+        }
+        Ok(bare.is_empty())
     }
 
     /// The oldest `count` revisions that are neither the latest nor in use.

@@ -190,6 +190,9 @@ impl Controller {
         }
         // Neither a token nor a deletion may rest on a cache of accounts that lags.
         let Some((account, _)) = self.live_account(key, &secret.account, api).await? else {
+            if secret.meta.is_deleting() {
+                return Ok(());
+            }
             let version = secret.meta.version.to_string();
             return Ok(api
                 .delete(self.secret_path(key), &secret.meta.uid, Some(&version), None)

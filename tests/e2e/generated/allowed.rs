@@ -125,6 +125,41 @@ const ALLOWED: &[(&str, Allowance)] = &[
         "An address that an Endpoints lists twice",
         Explains(|it| it.is_at("EndpointSlice", ".endpoints") && it.any(Kind::Endpoints, repeats_an_address)),
     ),
+    ("A ReplicaSet's `generation`", Erases(generation)),
+    ("The annotation `pv.kubernetes.io/migrated-to`", Erases(migration)),
+    (
+        "A ControllerRevision that someone has edited",
+        Explains(|it| {
+            (it.is_at("ControllerRevision", "") || it.difference.path == ".controllerrevisions")
+                && of(it.stock, Kind::ControllerRevision)
+                    .any(|it| it["revision"] == 0 || it["metadata"]["ownerReferences"].is_null())
+        }),
+    ),
+    (
+        "A volume whose `claimRef` lacks a Namespace or a name",
+        Explains(|it| {
+            it.is_at("PersistentVolume", ".status")
+                && of(it.candidate, Kind::PersistentVolume).map(|it| &it["spec"]["claimRef"]).any(|claim| {
+                    claim["uid"].is_string() && (claim["namespace"].is_null() || claim["name"].is_null())
+                })
+        }),
+    ),
+    (
+        "A deleted volume that loses its `claimRef`",
+        Explains(|it| {
+            of(it.stock, Kind::PersistentVolumeClaim).any(|claim| claim["status"]["phase"] == "Lost")
+                && of(it.candidate, Kind::PersistentVolume)
+                    .any(|it| is_deleted(it) && it["status"]["phase"] == "Bound")
+        }),
+    ),
+    (
+        "A Namespace that waits for its pods",
+        Explains(|it| it.is_at("Namespace", ".status.conditions") && of(it.stock, Kind::Pod).any(is_deleted)),
+    ),
+    (
+        "A taint's `timeAdded` on the last day",
+        Explains(|it| it.is_at("Node", ".spec.taints") && it.difference.stock.starts_with("\"9999-12-31")),
+    ),
     (
         "ClusterRoles that gather from one another",
         Explains(|it| {
@@ -195,6 +230,22 @@ fn has_pod_without_node(objects: &Objects<'_>) -> bool {
 fn type_checks(kind: Kind, object: &mut Value) {
     if kind == Kind::ValidatingAdmissionPolicy {
         object["status"]["typeChecking"].take();
+    }
+}
+
+/// Only whether it has been observed is compared.
+fn generation(kind: Kind, object: &mut Value) {
+    if kind == Kind::ReplicaSet {
+        object["status"]["observedGeneration"] =
+            (object["metadata"]["generation"].take() == object["status"]["observedGeneration"]).into();
+    }
+}
+
+fn migration(kind: Kind, object: &mut Value) {
+    if kind == Kind::PersistentVolume
+        && let Some(annotations) = object["metadata"]["annotations"].as_object_mut()
+    {
+        annotations.remove("pv.kubernetes.io/migrated-to");
     }
 }
 

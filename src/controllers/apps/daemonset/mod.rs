@@ -108,6 +108,9 @@ impl Reconciler for Controller {
         let has_all_pods = pods.settle(api, (&*self.sets, &set.meta), &*self.pods).await?;
         let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions).await?;
         let Some(history) = history.filter(|_| has_all_pods) else { return Ok(Action::await_change()) };
+        if !history.label(api, &self.revisions.source().resource).await? {
+            return Ok(Action::await_change());
+        }
 
         let collisions = set.status.collision_count.unwrap_or(0);
         let author =

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::retention::{self, Keeper, Verdict};
-use super::view::{ClaimTemplate, Fate, INDEX_LABEL, NAME_LABEL, StatefulSet};
+use super::view::{ClaimTemplate, Fate, INDEX_LABEL, Management, NAME_LABEL, StatefulSet};
 use crate::cache::{AnyCache, Cache, Meta};
 use crate::client::{Error, Patch, Resource};
 use crate::controllers::apps::history::REVISION_LABEL;
@@ -85,7 +85,10 @@ impl Writes<'_> {
         let (meta, is_wanted) = (&pod.meta, self.set.ordinals().contains(&ordinal));
         let mended = async {
             let mut is_changed = self.tend_claims(ordinal, Some(pod)).await?;
-            if is_wanted && meta.labels.get(NAME_LABEL) != Some(&meta.key.name) {
+            // An ordered set comes here for a pending pod only to make its claims.
+            let is_due = pod.phase != Phase::Pending
+                || self.set.spec.pod_management_policy != Management::OrderedReady;
+            if is_wanted && is_due && meta.labels.get(NAME_LABEL) != Some(&meta.key.name) {
                 let labels = json!({NAME_LABEL: meta.key.name, INDEX_LABEL: ordinal.to_string()});
                 let patch = json!({"metadata": {"uid": meta.uid, "labels": labels}});
                 self.context

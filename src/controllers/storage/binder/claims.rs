@@ -3,6 +3,7 @@
 //! A binding is four writes: the volume's spec and status, then the claim's. Each is made only once the caches show
 //! the one before, and against the version that was read, so two claims cannot both get one volume.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -87,6 +88,12 @@ pub(in crate::controllers::storage) fn plan(
         None if is_bound => lost(Loss::VolumeGone),
         None => Step::Rest,
         Some(volume) if volume.is_for(claim) => bind(claim, volume),
+        // The UID shows whose it is, though the name was changed.
+        Some(volume)
+            if is_bound && volume.spec.claim_ref.as_ref().is_some_and(|it| it.uid == claim.meta.uid) =>
+        {
+            Step::Reserve(volume.clone())
+        }
         Some(volume) if volume.spec.claim_ref.is_some() && is_bound => lost(Loss::VolumeTaken),
         Some(volume) if volume.spec.claim_ref.is_some() => Step::Wait(Obstacle::Taken),
         Some(volume) => match misfit(claim, volume)
@@ -116,9 +123,10 @@ fn seek(claim: &Claim, volumes: &[Arc<Volume>], classes: &[Arc<Class>], provisio
         .iter()
         .filter(|volume| misfit(claim, volume).is_none() && (volume.is_for(claim) || is_on_offer(volume)));
     // The least capable, so that others are left for claims that need them.
-    if let Some(best) = fitting.min_by_key(|it| {
-        (!it.is_for(claim), it.spec.access_modes.len(), it.spec.capacity.bytes().millis.0, &it.meta.key)
-    }) {
+    let modes = |volume: &Volume| BTreeSet::from_iter(&volume.spec.access_modes).len();
+    if let Some(best) = fitting
+        .min_by_key(|it| (!it.is_for(claim), modes(it), it.spec.capacity.bytes().millis.0, &it.meta.key))
+    {
         return bind(claim, best);
     }
     let defaults = classes.iter().filter(|it| {

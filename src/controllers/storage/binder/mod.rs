@@ -248,6 +248,13 @@ impl Controller {
             if !reference.is_addressable() {
                 return Ok(Action::await_change());
             }
+            // Its claim lives under another name than the reference has, and will correct that.
+            let users = self.claims.find([Term::Referring { namespace: "", name: &key.name }]);
+            let is_misnamed =
+                |it: &Arc<Claim>| it.meta.uid == reference.uid && it.meta.key != reference.key();
+            if users.iter().any(is_misnamed) {
+                return Ok(Action::await_change());
+            }
             claim = self.claims.get(&reference.key()).filter(|claim| claim.meta.uid == reference.uid);
             // A release gets the data deleted, and an unbound volume goes to another claim. Neither may rest on a cache.
             let step = volumes::plan(&volume, claim.as_deref());

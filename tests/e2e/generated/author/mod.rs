@@ -138,7 +138,11 @@ impl Author {
                     // The server would accept it, but nobody reports a status without these.
                     let is_blank =
                         edit.1.is_null() && (edit.0.ends_with("/phase") || edit.0.ends_with("/status"));
-                    if is_early_owner || is_blank {
+                    // Its own controller would race with the Deployment's, which puts the number back.
+                    let is_contested = target.0 == Kind::ReplicaSet
+                        && edit.0 == "/spec/replicas"
+                        && object["metadata"]["ownerReferences"].is_array();
+                    if is_early_owner || is_blank || is_contested {
                         continue;
                     }
                     Action::Update { target, part, edits: vec![edit] }

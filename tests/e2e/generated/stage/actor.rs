@@ -134,12 +134,16 @@ impl Actor<'_> {
     }
 
     pub(super) async fn delete(&self, object: &Value, how: Deletion) -> bool {
-        let options = match how {
+        let mut options = match how {
             Deletion::Background => json!({"propagationPolicy": "Background"}),
             Deletion::Foreground => json!({"propagationPolicy": "Foreground"}),
             Deletion::Orphan => json!({"propagationPolicy": "Orphan"}),
             Deletion::Forced => json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0}),
         };
+        // A quota stops counting a pod when its grace period ends.
+        if Kind::of(object) == Kind::Pod && how != Deletion::Forced {
+            options["gracePeriodSeconds"] = 7200.into();
+        }
         self.last_written.set(Some(path(object)));
         self.stage.server.send(Method::DELETE, &path(object), &options).await.is_ok()
     }
