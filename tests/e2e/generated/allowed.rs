@@ -136,20 +136,97 @@ const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
-        "A volume whose `claimRef` lacks a Namespace or a name",
+        "A volume whose `claimRef` is incomplete or misnames its claim",
         Explains(|it| {
+            let is_odd = |reference: &Value| {
+                let misnames = |claim: &Value| {
+                    let metadata = &claim["metadata"];
+                    metadata["uid"] == reference["uid"]
+                        && ["namespace", "name"].iter().any(|it| metadata[it] != reference[it])
+                };
+                reference["uid"].is_string()
+                    && (reference["namespace"].is_null() || reference["name"].is_null())
+                    || of(it.candidate, Kind::PersistentVolumeClaim).any(misnames)
+            };
             it.is_at("PersistentVolume", ".status")
-                && of(it.candidate, Kind::PersistentVolume).map(|it| &it["spec"]["claimRef"]).any(|claim| {
-                    claim["uid"].is_string() && (claim["namespace"].is_null() || claim["name"].is_null())
-                })
+                && of(it.candidate, Kind::PersistentVolume).any(|it| is_odd(&it["spec"]["claimRef"]))
         }),
     ),
     (
         "A deleted volume that loses its `claimRef`",
         Explains(|it| {
-            of(it.stock, Kind::PersistentVolumeClaim).any(|claim| claim["status"]["phase"] == "Lost")
-                && of(it.candidate, Kind::PersistentVolume)
-                    .any(|it| is_deleted(it) && it["status"]["phase"] == "Bound")
+            let is_bound = |volume: &&Value| is_deleted(volume) && volume["status"]["phase"] == "Bound";
+            let is_protected = |volume: &Value| {
+                items(&volume["metadata"]["finalizers"]).any(|it| it == "kubernetes.io/pv-protection")
+            };
+            of(it.candidate, Kind::PersistentVolume).filter(is_bound).any(|ours| {
+                !of(it.stock, Kind::PersistentVolume)
+                    .any(|it| it["metadata"]["name"] == ours["metadata"]["name"] && is_protected(it))
+            })
+        }),
+    ),
+    (
+        "A Deployment's reason just after",
+        Explains(|it| {
+            let Difference { stock, candidate, .. } = it.difference;
+            let says = |text: &str, words: [&str; 2]| words.iter().any(|it| text.contains(it));
+            let (new, updated) =
+                (["NewReplicaSetCreated", "Created new"], ["ReplicaSetUpdated", "is progressing"]);
+            it.is_at("Deployment", ".status.conditions")
+                && (says(stock, new) && says(candidate, updated)
+                    || says(stock, updated) && says(candidate, new))
+        }),
+    ),
+    (
+        "Pod names",
+        Explains(|it| {
+            it.difference.path.ends_with(".message")
+                && it.difference.candidate.replace("-*", "-") == it.difference.stock
+        }),
+    ),
+    (
+        "A quota's sum of quantities with an exponent",
+        Explains(|it| {
+            it.is_at("ResourceQuota", ".status.used")
+                && it.difference.stock.starts_with('"')
+                && it.difference.stock.contains('e')
+        }),
+    ),
+    (
+        "The pods of a node whose readiness is `Unknown`",
+        Explains(|it| {
+            it.is_at("Pod", ".status.conditions")
+                && it.any(Kind::Node, |node| {
+                    items(&node["status"]["conditions"])
+                        .any(|it| it["type"] == "Ready" && it["status"] == "Unknown")
+                })
+        }),
+    ),
+    (
+        "A node's `volumesAttached` that someone has edited",
+        Explains(|it| {
+            it.is_at("Node", ".status.volumesAttached")
+                && it.difference.stock == "nothing"
+                && of(it.stock, Kind::VolumeAttachment).any(|it| it["status"]["attached"] == true)
+        }),
+    ),
+    (
+        "The slices of a Service that is deleted with `orphan`",
+        Explains(|it| {
+            it.is_at("EndpointSlice", "")
+                && it.any(Kind::EndpointSlice, |slice| {
+                    slice["metadata"]["generateName"].is_string()
+                        && slice["metadata"]["ownerReferences"].is_null()
+                })
+                && !it.any(Kind::Service, |_| true)
+        }),
+    ),
+    (
+        "A CronJob whose status lists a Job without a name",
+        Explains(|it| {
+            of(it.stock, Kind::CronJob)
+                .flat_map(|it| items(&it["status"]["active"]))
+                .any(|job| job["name"].is_null())
         }),
     ),
     (

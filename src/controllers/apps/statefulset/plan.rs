@@ -198,9 +198,12 @@ impl Planner<'_> {
         let count = |test: &dyn Fn(&Pod) -> bool| self.pods.values().filter(|pod| test(pod)).count() as i64;
         let updated = count(&|pod| !pod.meta.is_deleting() && self.is_updated(pod));
         let (ready, available) = (count(&is_ready), count(&|pod| self.is_available(pod)));
+        // A surplus pod must not stand in for a wanted one.
+        let finished =
+            self.pods.range(set.ordinals()).filter(|(_, pod)| self.is_updated(pod) && self.is_healthy(pod));
         let is_over = rollout.current == rollout.update
             || (set.spec.update_strategy.r#type == StrategyType::RollingUpdate
-                && updated.min(available) >= set.spec.replicas);
+                && finished.count() as i64 >= set.spec.replicas);
         Status {
             observed_generation: set.meta.generation,
             replicas: self.pods.len() as i64,

@@ -18,6 +18,7 @@ use absence::Absences;
 use graph::{Graph, Node};
 use orphan::Orphaner;
 use parking_lot::RwLock;
+pub(super) use plan::{FOREGROUND, ORPHAN};
 
 use crate::cache::Caches;
 use crate::controllers::discovery::Discovery;

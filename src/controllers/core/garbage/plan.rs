@@ -3,8 +3,8 @@
 use crate::cache::{Meta, Owner};
 use crate::client::Propagation;
 
-pub(super) const ORPHAN: &str = "orphan";
-pub(super) const FOREGROUND: &str = "foregroundDeletion";
+pub(in crate::controllers) const ORPHAN: &str = "orphan";
+pub(in crate::controllers) const FOREGROUND: &str = "foregroundDeletion";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum OwnerState {

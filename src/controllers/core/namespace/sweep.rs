@@ -3,6 +3,7 @@
 use super::report::Report;
 use crate::cache::{METADATA_LIST, Meta};
 use crate::client::{Api, Error, Propagation};
+use crate::controllers::core::garbage::{FOREGROUND, ORPHAN};
 use crate::controllers::core::live::{Pages, is_unsupported};
 use crate::controllers::discovery::{Catalog, Kind, Verb};
 use crate::controllers::workload::bulk::all;
@@ -39,7 +40,11 @@ async fn clear(api: &Api, kind: &Kind, namespace: &str, report: &mut Report) -> 
             continue;
         }
         was_empty = false;
-        // Objects that are going already are deleted again: that ends a foreground deletion which is stuck.
+        // One that is going is deleted again only if it waits for its dependents, since that ends the wait.
+        let waits = |object: &Meta| object.finalizers.iter().any(|it| [FOREGROUND, ORPHAN].contains(&&**it));
+        if page.iter().all(|object| object.is_deleting() && !object.finalizers.is_empty() && !waits(object)) {
+            continue;
+        }
         if kind.allows(&[Verb::DeleteCollection]) {
             match api.delete_collection(pages.current.clone(), METADATA_LIST).await {
                 Ok(()) => continue,

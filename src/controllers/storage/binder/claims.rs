@@ -78,7 +78,11 @@ pub(in crate::controllers::storage) fn plan(
     }
     let is_bound = claim.annotations.contains_key(COMPLETED);
     if !is_bound && claim.spec.volume_name.is_empty() {
-        return seek(claim, volumes, classes, provisions);
+        let (step, mut pending) = (seek(claim, volumes, classes, provisions), status(claim, None));
+        // A status that came with a backup would otherwise say that it has a volume.
+        pending.phase = Phase::Pending;
+        let is_idle = matches!(step, Step::Rest | Step::Wait(_));
+        return if is_idle && pending != claim.status { Step::SetStatus(pending, None) } else { step };
     }
     let lost = |loss| match claim.status.phase {
         Phase::Lost => Step::Rest,

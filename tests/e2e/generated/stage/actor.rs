@@ -158,6 +158,8 @@ impl Actor<'_> {
             }
             Ok(_) => true,
             Err(kube::Error::Api(_)) => false,
+            // Some objects make the validation panic, and the server then drops the connection.
+            Err(kube::Error::Service(_)) if mode == Mode::DryRun => false,
             Err(error) => panic!("{method} {path}: {error}"),
         }
     }

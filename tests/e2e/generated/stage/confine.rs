@@ -16,6 +16,8 @@ pub fn is_affordable(object: &Value) -> bool {
     };
     match Kind::of(object) {
         Kind::Widget => true,
+        // It would double its target for minutes, once in each period.
+        Kind::HorizontalPodAutoscaler => is_few(&object["spec"]["maxReplicas"]),
         Kind::Job => is_small_job(&object["spec"]),
         Kind::CronJob => is_small_job(&object["spec"]["jobTemplate"]["spec"]),
         _ => is_few(&object["spec"]["replicas"]),

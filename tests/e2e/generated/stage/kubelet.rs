@@ -17,6 +17,11 @@ impl Actor<'_> {
         let has_ended = ["Succeeded", "Failed"].contains(&text(&pod["status"]["phase"]));
         let is_placed = spec["nodeName"].is_string();
         let can_run = is_placed || !is_terminating && spec["schedulingGates"].is_null();
+        // Bound and ended at once, it would get its claims reserved or not by chance.
+        let would_race = !is_placed
+            && spec["resourceClaims"].is_array()
+            && !matches!(report, Report::Ready | Report::Unready);
+        let can_run = can_run && !would_race;
         let applies =
             if report == Report::Stopped { is_terminating && is_placed } else { can_run && !has_ended };
         if !applies || mode == Mode::DryRun {
