@@ -47,6 +47,8 @@ struct Resources {
 pub(in crate::controllers) struct Size {
     #[serde(skip_serializing_if = "Option::is_none")]
     storage: Option<Text>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -84,7 +86,7 @@ impl Size {
         let sum = Sum::parse(text)?;
         // As the server will spell it.
         let text = if sum.is_binary { sum.millis.in_binary_units() } else { sum.millis.to_string() };
-        Some(Self { storage: Some(text.into()) })
+        Some(Self { storage: Some(text.into()), ..Self::default() })
     }
 
     pub(in crate::controllers) fn bytes(&self) -> Sum {

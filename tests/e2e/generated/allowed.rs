@@ -90,10 +90,10 @@ const ALLOWED: &[(&str, Allowance)] = &[
         "A terminating pod whose owner has gone",
         Explains(|it| {
             it.is_at("PodDisruptionBudget", ".status")
-                && it.any(Kind::PodDisruptionBudget, |budget| {
-                    budget["status"]["conditions"][0]["reason"] == "SyncFailed"
+                && of(it.candidate, Kind::Pod).filter(|pod| is_deleted(pod)).any(|pod| {
+                    let owner = &pod["metadata"]["ownerReferences"][0]["uid"];
+                    !it.candidate.iter().any(|(_, it)| it["metadata"]["uid"] == *owner && !is_deleted(it))
                 })
-                && it.any(Kind::Pod, is_deleted)
         }),
     ),
     (
@@ -222,6 +222,30 @@ const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "A disk whose pod is evicted while it is being attached",
+        Explains(|it| {
+            (it.is_at("VolumeAttachment", "")
+                || it.is_at("Node", ".status.volumesAttached")
+                || it.difference.path == ".volumeattachments")
+                && it.any(Kind::Node, |node| {
+                    items(&node["spec"]["taints"]).any(|it| it["effect"] == "NoExecute")
+                })
+                && of(it.candidate, Kind::Pod).all(is_deleted)
+        }),
+    ),
+    (
+        "A ResourceClaim's finalizer after a crash",
+        Explains(|it| {
+            it.is_at("ResourceClaim", ".metadata.finalizers")
+                && it.difference.stock == "nothing"
+                && of(it.candidate, Kind::ResourceClaim).any(|claim| {
+                    claim["metadata"]["finalizers"].is_array()
+                        && claim["status"]["allocation"].is_null()
+                        && !is_deleted(claim)
+                })
+        }),
+    ),
+    (
         "A CronJob whose status lists a Job without a name",
         Explains(|it| {
             of(it.stock, Kind::CronJob)
@@ -336,12 +360,13 @@ fn has_unreadable_expiry(secret: &Value) -> bool {
         && !(expiry.contains('T') && has_zone)
 }
 
-/// Go counts a duration in nanoseconds, and a metric in thousandths, in 64 bits.
+/// Go counts a duration in nanoseconds, and a metric in thousandths, in 64 bits, and an ordinal in 32.
 fn overflows(value: &Value) -> bool {
     let is_too_much = |(name, value): (&String, &Value)| match &**name {
         "activeDeadlineSeconds" | "startingDeadlineSeconds" | "tolerationSeconds" => {
             value.as_i64() > Some(i64::MAX / 1_000_000_000)
         }
+        "ordinals" => value["start"].as_i64() > Some(i64::from(i32::MAX) - 5),
         USAGE => text(value).ends_with('E'),
         _ => overflows(value),
     };

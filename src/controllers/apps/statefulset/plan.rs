@@ -203,7 +203,9 @@ impl Planner<'_> {
             self.pods.range(set.ordinals()).filter(|(_, pod)| self.is_updated(pod) && self.is_healthy(pod));
         let is_over = rollout.current == rollout.update
             || (set.spec.update_strategy.r#type == StrategyType::RollingUpdate
-                && finished.count() as i64 >= set.spec.replicas);
+                && [finished.count(), self.pods.len()]
+                    .iter()
+                    .all(|count| *count as i64 == set.spec.replicas));
         Status {
             observed_generation: set.meta.generation,
             replicas: self.pods.len() as i64,

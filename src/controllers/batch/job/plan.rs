@@ -155,7 +155,7 @@ fn surplus(job: &Job, mut active: Vec<Arc<Pod>>, wanted: usize) -> Vec<Arc<Pod>>
             Reverse(pod.ready_changed.filter(|_| pod.is_ready)),
             Reverse(pod.restarts),
             Reverse(pod.meta.created),
-            pod.meta.uid.clone(),
+            pod.meta.key.name.clone(),
         ))
     });
     let mut seen = HashSet::new();

@@ -110,6 +110,7 @@ impl Reconciler for Controller {
             // The cache of Services may lag behind that of Endpoints.
             (None, Some(left))
                 if !left.annotations.contains_key(LOCK)
+                    && !left.meta.is_deleting()
                     && api.get(key.path(&self.services.source().resource)).await?.is_none() =>
             {
                 api.delete(key.path(resource), &left.meta.uid, Some(&left.meta.version.to_string()), None)

@@ -1,17 +1,18 @@
 //! Carries out one step for one disk on one node.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::plan::{Link, Site, Step};
-use super::{Controller, Memory, Place, is_bound, needs_volumes};
-use crate::cache::{AnyCache, Key, Text, View};
+use super::{Controller, Memory, Place, needs_volumes};
+use crate::cache::{AnyCache, Key, Term, Text, View, decodable_only};
 use crate::client::{Api, Error, field_equals};
 use crate::controllers::confirm;
 use crate::controllers::node::amend;
 use crate::controllers::storage::volume::{Csi, Volume};
-use crate::controllers::workload::claim::Claim;
+use crate::controllers::workload::claim::{Claim, Phase};
 use crate::controllers::workload::node::{AttachedVolume, Node};
 use crate::controllers::workload::pod::Pod;
 use crate::reconcile::{Context, Subject};
@@ -37,13 +38,30 @@ impl Controller {
 
     /// Fails if the server has a pod on the node that needs the volume.
     async fn confirm_unwanted(&self, volume: &Volume, site: &Site, api: &Api) -> Result<(), Error> {
-        let Some(key) = volume.spec.claim_ref.as_ref().filter(|it| it.is_addressable()).map(|it| it.key())
-        else {
-            return Ok(());
-        };
+        // Also the claims that name the volume, in case its `claimRef` was cleared or garbled under a running pod.
+        let naming = decodable_only(|| {
+            self.claims.find([Term::Referring { namespace: "", name: &volume.meta.key.name }])
+        });
+        let named = volume.spec.claim_ref.iter().filter(|it| it.is_addressable()).map(|it| it.key());
+        for key in BTreeSet::from_iter(named.chain(naming.iter().map(|claim| claim.meta.key.clone()))) {
+            self.confirm_unmounted(&key, volume, site, api).await?;
+        }
+        Ok(())
+    }
+
+    async fn confirm_unmounted(
+        &self,
+        key: &Key,
+        volume: &Volume,
+        site: &Site,
+        api: &Api,
+    ) -> Result<(), Error> {
         // Stock's role may only list claims.
-        let claim = confirm::listed::<Claim>(api, &self.claims.source().resource, &key).await?;
-        let Some(claim) = claim.filter(|claim| is_bound(claim, volume)) else { return Ok(()) };
+        let claim = confirm::listed::<Claim>(api, &self.claims.source().resource, key).await?;
+        let has_had_it = |claim: &Claim| {
+            claim.spec.volume_name == volume.meta.key.name && claim.status.phase != Phase::Pending
+        };
+        let Some(claim) = claim.filter(has_had_it) else { return Ok(()) };
         let pods = &self.pods.source().resource;
         let on_node = pods
             .collection(&key.namespace)
@@ -51,7 +69,7 @@ impl Controller {
         let needs = |json: &str| {
             Pod::decode(json.as_bytes()).map(|pod| needs_volumes(&pod) && claim.is_mounted_by(&pod))
         };
-        confirm::require(!api.any(on_node, needs).await?, pods, &key)
+        confirm::require(!api.any(on_node, needs).await?, pods, key)
     }
 
     pub(super) async fn take(

@@ -81,7 +81,7 @@ pub(in crate::controllers::storage) fn plan(
         let (step, mut pending) = (seek(claim, volumes, classes, provisions), status(claim, None));
         // A status that came with a backup would otherwise say that it has a volume.
         pending.phase = Phase::Pending;
-        let is_idle = matches!(step, Step::Rest | Step::Wait(_));
+        let is_idle = matches!(step, Step::Wait(Obstacle::NoConsumer | Obstacle::NoVolume));
         return if is_idle && pending != claim.status { Step::SetStatus(pending, None) } else { step };
     }
     let lost = |loss| match claim.status.phase {
@@ -91,6 +91,12 @@ pub(in crate::controllers::storage) fn plan(
     match volumes.iter().find(|volume| volume.meta.key.name == claim.spec.volume_name) {
         None if is_bound => lost(Loss::VolumeGone),
         None => Step::Rest,
+        // Only a bound volume is protected, so this one is about to go, and the claim would be lost for good.
+        Some(volume)
+            if !is_bound && volume.meta.is_deleting() && volume.status.phase != volume::Phase::Bound =>
+        {
+            Step::Wait(Obstacle::Mismatch("it is being deleted"))
+        }
         Some(volume) if volume.is_for(claim) => bind(claim, volume),
         // The UID shows whose it is, though the name was changed.
         Some(volume)
