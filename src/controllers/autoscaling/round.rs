@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Controller;
 use super::estimate::Fleet;
@@ -46,6 +47,9 @@ impl Round<'_> {
         let assumed =
             if current == spec.min_replicas && report::is_below_minimum(status) { 0 } else { current };
         let mut history = self.history.take().unwrap_or_else(|| History::new(assumed, Moment::now()));
+        if history.doubtful.is_some_and(|(_, after)| after == current) {
+            self.report.status.last_scale_time = Some(Time(Timestamp::now()));
+        }
         history.update(spec, current, Moment::now());
         let decided = self.decide(&scale, &mut history).await;
         let history = self.history.insert(history);

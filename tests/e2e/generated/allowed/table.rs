@@ -1,35 +1,9 @@
-//! The differences from stock that a verdict overlooks. Each is a row of a table in `docs/controllers.md`.
+//! The one table of allowed differences.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
-
-use super::kind::Kind;
-use crate::differential::{Difference, text};
-use crate::harness::USAGE;
-
-/// A scenario's objects on one cluster, as they are stored.
-pub type Objects<'a> = [(Kind, &'a Value)];
-
-/// One difference, with all that either side has left.
-pub struct Case<'a> {
-    pub difference: &'a Difference,
-    pub stock: &'a Objects<'a>,
-    pub candidate: &'a Objects<'a>,
-}
-
-enum Allowance {
-    /// A part of a normalized object is not compared.
-    Erases(fn(Kind, &mut Value)),
-    /// Once this holds on either cluster, the scenario is judged no further.
-    Ends(fn(&Objects<'_>) -> bool),
-    /// The scenario ends at this difference, which is no find.
-    Explains(fn(&Case<'_>) -> bool),
-}
-
-use Allowance::{Ends, Erases, Explains};
+use super::*;
 
 /// By the start of the row.
-const ALLOWED: &[(&str, Allowance)] = &[
+pub(super) const ALLOWED: &[(&str, Allowance)] = &[
     ("A node that has gone", Ends(has_pod_without_node)),
     ("Type checks of a ValidatingAdmissionPolicy's expressions", Erases(type_checks)),
     (
@@ -107,8 +81,14 @@ const ALLOWED: &[(&str, Allowance)] = &[
     (
         "An owner that is being deleted, or a pod that has ended",
         Explains(|it| {
-            let is_for_the_ended =
-                it.is_at("Pod", ".status.resourceClaimStatuses") || it.difference.path == ".resourceclaims";
+            let is_for_the_ended = it.is_at("Pod", ".status.resourceClaimStatuses")
+                || it.difference.path == ".resourceclaims"
+                || it.difference.stock == "nothing"
+                    && [".status.allocation", ".metadata.finalizers"]
+                        .iter()
+                        .any(|path| it.is_at("ResourceClaim", path))
+                    && of(it.candidate, Kind::ResourceClaim)
+                        .all(|claim| claim["status"]["reservedFor"].is_null());
             let is_for_the_deleted =
                 it.is_at("ControllerRevision", "") || it.difference.path == ".controllerrevisions";
             is_for_the_ended
@@ -245,6 +225,41 @@ const ALLOWED: &[(&str, Allowance)] = &[
                 })
         }),
     ),
+    ("A ResourceClaim from a template", Explains(|it| it.is_at("ResourceClaim", ".metadata.uid"))),
+    (
+        "An EndpointSlice whose ports change",
+        Explains(|it| it.is_at("EndpointSlice", ".metadata.annotations") && it.difference.stock == "null"),
+    ),
+    (
+        "A reference from a cluster-wide object to an owner in a Namespace",
+        Explains(|it| {
+            let scope = |kind: &str| {
+                Kind::ALL.iter().find(|it| it.name().eq_ignore_ascii_case(kind)).map(|it| it.scope())
+            };
+            let is_crossing = |(kind, object): &(Kind, &Value)| {
+                it.is_at(kind.name(), ".metadata.ownerReferences")
+                    && kind.scope() == Scope::Cluster
+                    && items(&object["metadata"]["ownerReferences"])
+                        .any(|owner| scope(text(&owner["kind"])) == Some(Scope::Namespaced))
+            };
+            it.candidate.iter().any(is_crossing)
+        }),
+    ),
+    (
+        "A ServiceCIDR's `Ready` condition",
+        Explains(|it| {
+            it.is_at("ServiceCIDR", ".status.conditions")
+                && it.difference.path.ends_with(".observedGeneration")
+        }),
+    ),
+    (
+        "An in-tree volume that stock migrates",
+        Explains(|it| {
+            of(it.stock, Kind::VolumeAttachment)
+                .any(|it| it["spec"]["source"]["inlineVolumeSpec"].is_object())
+                && (it.is_at("VolumeAttachment", "") || it.difference.path == ".volumeattachments")
+        }),
+    ),
     (
         "A CronJob whose status lists a Job without a name",
         Explains(|it| {
@@ -270,120 +285,3 @@ const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
 ];
-
-pub fn erase(kind: Kind, object: &mut Value) {
-    for (_, allowance) in ALLOWED {
-        if let Erases(erase) = allowance {
-            erase(kind, object);
-        }
-    }
-}
-
-/// The row that ends the scenario.
-pub fn excuse(objects: &Objects<'_>) -> Option<&'static str> {
-    ALLOWED.iter().find(|(_, it)| matches!(it, Ends(holds) if holds(objects))).map(|it| it.0)
-}
-
-impl Case<'_> {
-    /// The row that allows it.
-    pub fn explanation(&self) -> Option<&'static str> {
-        ALLOWED.iter().find(|(_, it)| matches!(it, Explains(holds) if holds(self))).map(|it| it.0)
-    }
-
-    fn is_at(&self, kind: &str, path: &str) -> bool {
-        self.difference.key.split('/').next() == Some(kind) && self.difference.path.starts_with(path)
-    }
-
-    /// On either side.
-    fn any(&self, kind: Kind, test: impl Fn(&Value) -> bool) -> bool {
-        of(self.stock, kind).chain(of(self.candidate, kind)).any(test)
-    }
-
-    /// Stock's, against the candidate's.
-    fn last_slots(&self) -> std::cmp::Ordering {
-        let [ours, theirs] = [self.stock, self.candidate]
-            .map(|it| of(it, Kind::CronJob).map(|it| text(&it["status"]["lastScheduleTime"])).max());
-        ours.cmp(&theirs)
-    }
-}
-
-fn of<'a>(objects: &Objects<'a>, kind: Kind) -> impl Iterator<Item = &'a Value> {
-    objects.iter().filter(move |it| it.0 == kind).map(|it| it.1)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn is_deleted(object: &Value) -> bool {
-    object["metadata"]["deletionTimestamp"].is_string()
-}
-
-fn has_pod_without_node(objects: &Objects<'_>) -> bool {
-    let exists = |name: &str| {
-        name.starts_with("node-") || of(objects, Kind::Node).any(|it| it["metadata"]["name"] == name)
-    };
-    of(objects, Kind::Pod)
-        .map(|pod| text(&pod["spec"]["nodeName"]))
-        .any(|node| !node.is_empty() && !exists(node))
-}
-
-fn type_checks(kind: Kind, object: &mut Value) {
-    if kind == Kind::ValidatingAdmissionPolicy {
-        object["status"]["typeChecking"].take();
-    }
-}
-
-/// Only whether it has been observed is compared.
-fn generation(kind: Kind, object: &mut Value) {
-    if kind == Kind::ReplicaSet {
-        object["status"]["observedGeneration"] =
-            (object["metadata"]["generation"].take() == object["status"]["observedGeneration"]).into();
-    }
-}
-
-fn migration(kind: Kind, object: &mut Value) {
-    if kind == Kind::PersistentVolume
-        && let Some(annotations) = object["metadata"]["annotations"].as_object_mut()
-    {
-        annotations.remove("pv.kubernetes.io/migrated-to");
-    }
-}
-
-/// By Go's reading of RFC 3339, which wants the capitals.
-fn has_unreadable_expiry(secret: &Value) -> bool {
-    let expiry = String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"]["expiration"])).unwrap())
-        .unwrap_or_default();
-    let has_zone = expiry.ends_with('Z') || expiry.contains('+');
-    secret["type"] == "bootstrap.kubernetes.io/token"
-        && !expiry.is_empty()
-        && !(expiry.contains('T') && has_zone)
-}
-
-/// Go counts a duration in nanoseconds, and a metric in thousandths, in 64 bits, and an ordinal in 32.
-fn overflows(value: &Value) -> bool {
-    let is_too_much = |(name, value): (&String, &Value)| match &**name {
-        "activeDeadlineSeconds" | "startingDeadlineSeconds" | "tolerationSeconds" => {
-            value.as_i64() > Some(i64::MAX / 1_000_000_000)
-        }
-        "ordinals" => value["start"].as_i64() > Some(i64::from(i32::MAX) - 5),
-        USAGE => text(value).ends_with('E'),
-        _ => overflows(value),
-    };
-    value.as_object().is_some_and(|it| it.iter().any(is_too_much)) || items(value).any(overflows)
-}
-
-fn repeats_an_address(endpoints: &Value) -> bool {
-    let addresses = items(&endpoints["subsets"])
-        .flat_map(|it| items(&it["addresses"]).chain(items(&it["notReadyAddresses"])));
-    let mut seen = std::collections::BTreeSet::new();
-    addresses.into_iter().any(|it| !seen.insert(text(&it["ip"])))
-}
-
-#[test]
-fn every_allowed_difference_is_in_the_manual() {
-    let manual = include_str!("../../../docs/controllers.md");
-    for (subject, _) in ALLOWED {
-        assert!(manual.contains(&format!("\n| {subject}")), "docs/controllers.md has no row for {subject:?}");
-    }
-}
