@@ -99,11 +99,14 @@ impl Arena<'_> {
         let (leader, delayed) = loop {
             let leader = self.leader().await;
             let delayed = leader.proxy.inject(Match::request(Method::POST, "/pods"), DelayRequest);
-            let is_over = |_: &Self| (delayed.hits() > 0 || !leader.replica.is_running()).then_some(());
+            // One whose acquisition was answered too late loses the Lease without having led, and so lives on.
+            let still_holds = |arena: &Self| arena.holder().is_some_and(|it| Rc::ptr_eq(&it, &leader));
+            let is_over = |arena: &Self| (delayed.hits() > 0 || !still_holds(arena)).then_some(());
             self.until("the leader creates a pod", is_over).await;
             if delayed.hits() > 0 {
                 break (leader, delayed);
             }
+            delayed.release();
         };
         end(&leader, Signal::Kill).await;
         self.successor(&leader).await;

@@ -9,6 +9,7 @@
 //! | a template hash | `<image:digest>` of the template that it stands for |
 //! | a Service's addresses and node ports; a requester's credential | nothing, since the server draws them |
 //! | the time that a change of endpoints took effect, a slice's generation | nothing, since they follow how writes were batched |
+//! | a Deployment's `NewReplicaSetCreated`, once it has a new pod | `ReplicaSetUpdated`, which stock gets to unless it meets a conflict |
 //! | a certificate | all that it says but its serial number and when it begins |
 //! | the message of an autoscaler's condition, or of a failure | nothing, since we word them ourselves |
 //! | a legacy token | its header and claims; the signature is random, so a scenario tries the token instead |
@@ -107,6 +108,7 @@ impl Normalizer {
                 condition["message"].take();
             }
         }
+        settle_progress(&mut object);
         self.erase_chance(&mut object);
         self.walk(&mut object);
         object
@@ -192,6 +194,18 @@ impl Normalizer {
             text = text.replace(namespace, "{ns}").replace(&BASE64_STANDARD.encode(namespace), "{ns}");
         }
         text
+    }
+}
+
+/// Stock misses the first new pod as progress if one of its status writes meets a conflict.
+fn settle_progress(object: &mut Value) {
+    let has_new_pods = object["kind"] == "Deployment" && object["status"]["updatedReplicas"].is_i64();
+    let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+    for condition in conditions.filter(|_| has_new_pods).into_iter().flatten() {
+        if let Some(name) = text(&condition["message"]).strip_prefix("Created new replica set ") {
+            condition["message"] = format!("ReplicaSet {name} is progressing.").into();
+            condition["reason"] = "ReplicaSetUpdated".into();
+        }
     }
 }
 
