@@ -55,6 +55,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot list or watch {{ $labels.resource }}."
 
+      - alert: RegentUndecodableObjects
+        expr: |
+          regent_cache_objects_undecodable{job="regent"} > 0
+          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot decode {{ $value }} of the {{ $labels.resource }}."
+
       - alert: RegentDown
         expr: |
           up{job=~"regent|regent-host"} == 0
