@@ -52,6 +52,8 @@ async fn admin_token(cluster: &Cluster) -> String {
 async fn kubectl(kubeconfig: &Path, environment: Environment<'_>) -> Output {
     let mut command = tokio::process::Command::new(Program::Kubectl.locate().await.unwrap());
     command.env_clear().envs(environment.iter().copied()).env("KUBECONFIG", kubeconfig);
+    // For its cache.
+    command.env("HOME", kubeconfig.parent().unwrap());
     command.args(["get", "--raw=/metrics"]).stdin(std::process::Stdio::null()).output().await.unwrap()
 }
 
