@@ -81,7 +81,7 @@ impl History {
         Arc::new(Self { client, record, inquiry, restores, restores_total })
     }
 
-    /// How many restores have been noticed.
+    /// How many restores have been noticed, or could not be ruled out.
     pub(crate) fn restores(&self) -> u64 {
         self.restores.load(Ordering::SeqCst)
     }
@@ -167,16 +167,23 @@ impl History {
         let mut record = self.record.lock();
         let contradiction = said(Testimony::Contradicted).next();
         let shared = said(Testimony::Confirmed).map(|(.., witness)| witness.version).max();
-        if contradiction.is_some() {
+        // A restore that compacts leaves no more trace than this.
+        let is_lost = contradiction.is_some()
+            || said(Testimony::Compacted).any(|(.., witness)| Some(witness.version) > shared);
+        if is_lost {
             record.trails.iter_mut().for_each(|(_, track)| (track.witness, track.is_open) = (None, false));
         }
         // Before the restore is counted and the history confirmed, so that no reconcile slips in between.
-        record.limit_to(shared.filter(|_| contradiction.is_none())).iter().for_each(|cache| cache.discard());
+        record.limit_to(shared.filter(|_| !is_lost)).iter().for_each(|cache| cache.discard());
         if let Some((_, resource, Witness { key, version, .. })) = contradiction {
             tracing::warn!(%resource, %key, version, "etcd was restored: the server lacks a change that we saw; discarding every cache");
-            self.restores.fetch_add(1, Ordering::SeqCst);
             self.restores_total.inc();
+        } else if is_lost {
+            tracing::warn!(
+                "etcd may have been restored: it has compacted the last changes that we saw; discarding every cache"
+            );
         }
+        self.restores.fetch_add(is_lost.into(), Ordering::SeqCst);
         record.confirmed = Some(Moment::now());
         record.broken.take_if(|broken| *broken <= began);
         Ok(())

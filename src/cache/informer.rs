@@ -126,12 +126,16 @@ impl<V: View> Informer<V> {
     /// One list or one watch. Returns how long to wait before the next.
     async fn step(&mut self, must_list: bool) -> Duration {
         if let Err(error) = self.feed.history.confirm().await {
-            return self.recover(&error.into());
+            return self.recover(&error.into(), Moment::now());
         }
         let from = self.position.as_ref().and_then(|position| self.trail.resumes_at(position));
         let listed = match (from.filter(|_| !must_list), std::mem::replace(&mut self.next, Next::Resume)) {
             (Some(from), Next::Resume) => {
-                return self.watch(from).await.map_or_else(|fault| self.recover(&fault), |()| Duration::ZERO);
+                let began = Moment::now();
+                return self
+                    .watch(from)
+                    .await
+                    .map_or_else(|fault| self.recover(&fault, began), |()| Duration::ZERO);
             }
             (Some(_), Next::ListFromCache) => self.list(self.trail.reach()).await,
             _ => self.list(None).await,
@@ -142,7 +146,7 @@ impl<V: View> Informer<V> {
         pause
     }
 
-    fn recover(&mut self, fault: &Fault) -> Duration {
+    fn recover(&mut self, fault: &Fault, began: Moment) -> Duration {
         match fault {
             Fault::Request(Error::Refused(_)) => self.trail.closed(),
             _ => self.trail.broke(),
@@ -151,7 +155,7 @@ impl<V: View> Informer<V> {
             self.report(fault);
         }
         let pause;
-        (pause, self.next) = self.recovery.after_watch(fault, self.feed.history.last_opened());
+        (pause, self.next) = self.recovery.after_watch(fault, began, self.feed.history.last_opened());
         pause
     }
 

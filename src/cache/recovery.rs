@@ -71,8 +71,13 @@ impl Recovery {
     }
 
     /// `last_opened` is when the server last accepted a watch of any kind. That tells a fault of this watch from one of
-    /// the server, which a list would only add to.
-    pub(super) fn after_watch(&mut self, fault: &Fault, last_opened: Option<Moment>) -> (Duration, Next) {
+    /// the server, which a list would only add to. `began` is when this watch was asked for.
+    pub(super) fn after_watch(
+        &mut self,
+        fault: &Fault,
+        began: Moment,
+        last_opened: Option<Moment>,
+    ) -> (Duration, Next) {
         self.has_failed = true;
         let (pause, next) = match fault {
             Fault::Cut | Fault::Frozen => {
@@ -86,8 +91,9 @@ impl Recovery {
             }
             Fault::Request(error) => {
                 let (now, is_away) = (Moment::now(), matches!(error, Error::NotSent(_)));
+                let first = if matches!(error, Error::Unanswered(_)) { began } else { now };
                 let since =
-                    *self.refused_since.insert(self.refused_since.filter(|_| !is_away).unwrap_or(now));
+                    *self.refused_since.insert(self.refused_since.filter(|_| !is_away).unwrap_or(first));
                 let asks_for_rest =
                     error.has_code(StatusCode::TOO_MANY_REQUESTS) || error.retry_after().is_some();
                 let is_ours_alone = !error.outcome_is_unknown() || last_opened > Some(since);
@@ -127,7 +133,7 @@ mod tests {
         let mut recovery = Recovery { refused_since: Some(now), ..Recovery::default() };
         let (fault, last_opened) = (Fault::Request(error), others_open.then(|| now + REFUSED_FOR));
         // The pauses are drawn by lot.
-        let nexts = std::iter::repeat_with(|| recovery.after_watch(&fault, last_opened).1);
+        let nexts = std::iter::repeat_with(|| recovery.after_watch(&fault, now, last_opened).1);
         nexts.take(100).find(|next| *next != Next::Resume).unwrap_or(Next::Resume)
     }
 

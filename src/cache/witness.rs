@@ -27,7 +27,9 @@ pub(super) enum Testimony {
     Confirmed,
     Contradicted,
     /// The object has changed since, and the server no longer has that revision.
-    Forgotten,
+    Compacted,
+    /// The object has changed since, and its server does not list the past.
+    Unknown,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,7 +71,9 @@ impl Witness {
 
     pub(super) async fn ask(&self, client: &Client, resource: &Resource) -> Result<Testimony, Error> {
         let now = self.read(client, resource, None).await?;
-        if now.metadata.version().is_some_and(|revision| revision < self.version) {
+        // A restore may have raised the server's revision, but leaves an object's as it was.
+        let mut versions = now.items.iter().map(|item| &item.metadata).chain([&now.metadata]);
+        if versions.any(|it| it.version().is_some_and(|version| version < self.version)) {
             return Ok(Testimony::Contradicted);
         }
         if self.is_in(&now) {
@@ -77,13 +81,14 @@ impl Witness {
         }
         Ok(match self.read(client, resource, Some(self.version)).await {
             // An aggregated server may answer with the present, whatever it is asked for.
-            Ok(then) if then.metadata.version() != Some(self.version) => Testimony::Forgotten,
+            Ok(then) if then.metadata.version() != Some(self.version) => Testimony::Unknown,
             Ok(then) if self.is_in(&then) => Testimony::Confirmed,
             Ok(_) => Testimony::Contradicted,
-            Err(error) if error.status().is_some_and(|status| matches!(status.code, 400 | 410 | 422)) => {
-                Testimony::Forgotten
-            }
-            Err(error) => return Err(error),
+            Err(error) => match error.status().map(|status| status.code) {
+                Some(410) => Testimony::Compacted,
+                Some(400 | 422) => Testimony::Unknown,
+                _ => return Err(error),
+            },
         })
     }
 

@@ -22,7 +22,8 @@ use super::tls::Tls;
 use super::{ConfigError, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const KEEPALIVE: Duration = Duration::from_secs(15);
+/// The kernel gives up on a connection whose peer has been silent for three times this long.
+const KEEPALIVE: Duration = Duration::from_secs(9);
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 

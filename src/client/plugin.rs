@@ -198,3 +198,21 @@ fn read(output: &[u8], anonymous: &ClientConfig) -> Result<Credential, String> {
         .map(|time| crate::json::parse_time(&time).ok_or("gave an expirationTimestamp that is no time"));
     Ok(Credential { token, tls, expiry: expiry.transpose()?, issued: Moment::now() })
 }
+
+#[cfg(all(test, unix))]
+#[tokio::test]
+async fn a_failure_leaves_a_token_in_use_until_it_expires() {
+    let exec = ExecConfig { command: Some("false".into()), ..ExecConfig::default() };
+    let mut config = kube::Config::new(http::Uri::from_static("https://localhost"));
+    config.accept_invalid_certs = true;
+    let token = Some(HeaderValue::from_static("Bearer old"));
+    for (left, expected) in [(600, Some(token.clone())), (-1, None)] {
+        let plugin = Plugin::new(&exec, tls::anonymous(&config).unwrap()).unwrap();
+        let expiry = Some(Timestamp::now() + jiff::SignedDuration::from_secs(left));
+        let credential = Credential { token: token.clone(), tls: None, expiry, issued: Moment::now() };
+        plugin.state.lock().credential = Some(credential.into());
+        plugin.refused(Moment::now());
+        assert_eq!(plugin.token().await.ok(), expected);
+        assert!(plugin.state.lock().failure.contains("failed with"));
+    }
+}

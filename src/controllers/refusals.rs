@@ -101,9 +101,8 @@ impl<R: Reconciler> Creator<R> {
     }
 
     fn note(&self, key: &R::Key, failure: Option<&Failure>, began: Moment) {
-        let codes = [StatusCode::FORBIDDEN, StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY];
         let error = failure.and_then(|failure| failure.downcast_ref::<Error>());
-        let refusal = error.filter(|error| codes.iter().any(|code| error.has_code(*code)));
+        let refusal = error.filter(|error| is_by_admission(error));
         if let Some((error, subject)) = refusal.and_then(|error| Some((error, self.inner.subject(key)?))) {
             let (namespace, is_by_quota) = (subject.namespace, is_by_quota(error));
             let mut refused = self.refused.lock();
@@ -178,6 +177,12 @@ impl<R: Reconciler> Reconciler for Creator<R> {
         self.note(key, outcome.as_ref().err(), began);
         outcome
     }
+}
+
+/// By the codes that policies, webhooks and the built-in plug-ins answer with.
+pub(super) fn is_by_admission(error: &Error) -> bool {
+    let codes = [StatusCode::FORBIDDEN, StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY];
+    codes.into_iter().any(|code| error.has_code(code))
 }
 
 /// Admission gives no reason but in words.

@@ -68,7 +68,7 @@ impl Authorities {
         let algorithms: Vec<_> =
             algorithms.iter().map(|it| it as &dyn SignatureVerificationAlgorithm).collect();
         let under = |root: &CertificateDer<'_>| {
-            let anchor = [webpki::anchor_from_trusted_cert(root)?];
+            let anchor = [webpki::anchor_from_trusted_cert(root).map_err(|_| Distrust::UnknownAuthority)?];
             let may_issue = |der: &[u8], below| may_issue(&parse(der)?, below, purpose, now);
             // A path that fails here is passed over, in case there is another.
             let fault = std::cell::Cell::new(None);

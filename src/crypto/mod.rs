@@ -21,11 +21,13 @@ pub(crate) fn provider() -> CryptoProvider {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KeyError {
-    #[error("there is no whole, unencrypted private key in PEM")]
+    #[error("there is no whole, unencrypted private key in PEM; name one, or decrypt it with `openssl pkey`")]
     Missing,
-    #[error("the key is not RSA of 2048 to 4096 bits, ECDSA on P-256, P-384 or P-521, or Ed25519")]
+    #[error(
+        "the key is not RSA of 2048 to 4096 bits, ECDSA on P-256, P-384 or P-521, or Ed25519; issue a certificate for such a key"
+    )]
     Unsupported,
-    #[error("the key does not belong to the certificate")]
+    #[error("the key does not belong to the certificate; name the key that it was issued for")]
     Foreign,
 }
 

@@ -1,6 +1,7 @@
 use rcgen::ExtendedKeyUsagePurpose::{Any, ClientAuth, ServerAuth};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, date_time_ymd,
+    BasicConstraints, CertificateParams, DnType, GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    NameConstraints, date_time_ymd,
 };
 use rustls::pki_types::{ServerName, UnixTime};
 
@@ -31,6 +32,11 @@ fn verify(root: &CertificateDer<'static>, chain: &[CertificateDer<'_>]) -> Resul
     Authorities(vec![root.clone()]).verify(&chain[2], &chain[1..2], Purpose::Server(&name), UnixTime::now())
 }
 
+fn permit(params: &mut CertificateParams, domain: &str) {
+    let permitted_subtrees = vec![GeneralSubtree::DnsName(domain.into())];
+    params.name_constraints = Some(NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() });
+}
+
 const PLAIN: Change = |_| {};
 const EXPIRED: Change = |it| it.not_after = date_time_ymd(2001, 1, 1);
 const FOR_CLIENTS: Change = |it| it.extended_key_usages = vec![ClientAuth];
@@ -40,11 +46,17 @@ fn a_chain_is_judged_as_go_judges_it() {
     let any: Change = |it| it.extended_key_usages = vec![Any];
     let no_ca: Change = |it| it.is_ca = IsCa::ExplicitNoCa;
     let cannot_sign: Change = |it| it.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    let cases: [([Change; 3], _); 15] = [
+    let [within, outside]: [Change; 2] = [|it| permit(it, "example"), |it| permit(it, "other")];
+    let authority: Change = |it| it.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let cases: [([Change; 3], _); 19] = [
+        ([within, within, PLAIN], Ok(())),
+        ([outside, PLAIN, PLAIN], Err(NoAuthority)),
+        ([PLAIN, outside, PLAIN], Err(NoAuthority)),
+        ([PLAIN, outside, authority], Err(NoAuthority)),
         ([PLAIN; 3], Ok(())),
         ([any; 3], Ok(())),
         ([PLAIN, PLAIN, |it| it.extended_key_usages = vec![ClientAuth, ServerAuth]], Ok(())),
-        ([PLAIN, PLAIN, |it| it.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)], Ok(())),
+        ([PLAIN, PLAIN, authority], Ok(())),
         ([EXPIRED, PLAIN, PLAIN], Err(OutOfDate)),
         ([PLAIN, EXPIRED, PLAIN], Err(OutOfDate)),
         ([PLAIN, PLAIN, EXPIRED], Err(OutOfDate)),

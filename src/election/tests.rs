@@ -92,6 +92,14 @@ fn standby_waits_out_a_term_whose_record_was_tampered_with() {
 }
 
 #[test]
+fn standby_waits_out_a_term_when_a_restore_brings_an_earlier_release_back() {
+    let mut later = record(9, "rival", 15);
+    later.claim.transitions = 1;
+    let lease = |now| Reply::Stored(if now < at(4.) { later.clone() } else { record(2, "", 1) });
+    assert_eq!(first_attempt(lease), Some(at(15.)));
+}
+
+#[test]
 fn an_observer_acquires_nothing() {
     let mut elector = candidate();
     elector.set_goal(Goal::Observe, at(0.));

@@ -135,9 +135,20 @@ fn current(files: &[File], master: Option<&str>) -> Result<kube::Config, Error> 
     }
     // Credentials never travel in the clear.
     if config.cluster_url.scheme_str() == Some("https") {
+        #[cfg(target_os = "linux")]
+        if authority.is_none() && !is_insecure {
+            config.root_cert = authorities_of_the_machine();
+        }
         config.auth_info = identity(user, for_plugin(cluster, &config.cluster_url, authority));
     }
     Ok(config)
+}
+
+/// Named in the configuration, so that they are applied by Go's rules. On other systems Go asks the system, as kube does.
+#[cfg(target_os = "linux")]
+fn authorities_of_the_machine() -> Option<Vec<Vec<u8>>> {
+    let found = rustls_native_certs::load_native_certs().certs;
+    (!found.is_empty()).then(|| found.iter().map(|der| der.to_vec()).collect())
 }
 
 fn for_plugin(

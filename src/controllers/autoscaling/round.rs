@@ -14,6 +14,7 @@ use super::pace::History;
 use super::report::{self, ABLE, ACTIVE, Report};
 use super::usage::Meter;
 use super::view::{Autoscaler, Metric};
+use crate::cache::AnyCache;
 use crate::client::Api;
 use crate::controllers::scale::{self, Scale};
 use crate::controllers::workload::pod::{self, Pod};
@@ -56,7 +57,13 @@ impl Round<'_> {
         let (replicas, why) = decided?;
 
         if replicas != current {
-            if let Err(error) = dial.turn(api, scale, replicas).await {
+            let turn = async {
+                if replicas < current {
+                    self.autoscaler.confirm_spec(api, &self.controller.autoscalers.source().resource).await?;
+                }
+                dial.turn(api, scale, replicas).await
+            };
+            if let Err(error) = turn.await {
                 let is_doubtful = matches!(&error, scale::Error::Api(error) if error.outcome_is_unknown());
                 history.doubtful = is_doubtful.then_some((current, replicas));
                 self.report.status.current_metrics.clone_from(&status.current_metrics);
@@ -96,7 +103,7 @@ impl Round<'_> {
         let why = if step.replicas > current {
             format!("{metric} is above its target")
         } else {
-            "every metric is below its target".into()
+            "every metric asks for fewer replicas".into()
         };
         Ok((step.replicas, why))
     }

@@ -58,6 +58,24 @@ fn taints_follow_conditions_and_others_are_left_alone() {
     }
 }
 
+#[test]
+fn a_repeated_condition_keeps_pods_away_and_evicts_none() {
+    let conditions = ["True", "Unknown"].map(|status| json!({"type": "Ready", "status": status}));
+    let node = decode(json!({"status": {"conditions": conditions}}));
+    let added = corrected(&node, Eviction::Begin, NOW).unwrap();
+    let added = Value::from_iter(added.iter().map(|it| json!({"key": it.key, "effect": it.effect})));
+    assert_eq!(added, taints(&["unreachable:NoSchedule"]));
+}
+
+#[test]
+fn a_taint_of_unknown_effect_vouches_for_no_shutdown() {
+    let node = |taint| decode::<Node>(json!({"spec": {"taints": taints(&[taint])}}));
+    assert!(
+        node("out-of-service:NoSchedule").is_out_of_service()
+            && !node("out-of-service:Hint").is_out_of_service()
+    );
+}
+
 /// Zones of nodes: `a`live, `s`ilent but still ready, `u`nknown, and unknown and `t`ainted. Returns the states that are
 /// found silent, that begin to be evicted and that are let off, at each of `seconds`.
 fn review(zones: &[&str], seconds: &[u64]) -> Vec<[usize; 3]> {

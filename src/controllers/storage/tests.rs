@@ -55,6 +55,7 @@ fn a_claim_gets_the_least_volume_that_fits_or_is_told_why_not() {
         ),
         (json!({}), vec![plain("a", "2Gi"), volume("b", "9Gi", bound_to(""))], "Reserve b"),
         (json!({}), vec![volume("a", "2Gi", bound_to("mine"))], "Accept a"),
+        (naming(), vec![volume("a", "2Gi", json!({"status": {"phase": "Quarantined"}}))], "Rest"),
         (
             json!({}),
             vec![
@@ -152,6 +153,15 @@ fn a_disk_moves_only_once_it_is_unmounted_unlisted_and_detached() {
             expected,
             "{first:?}"
         );
+    }
+}
+
+#[test]
+fn only_a_node_that_is_not_ready_times_out_and_none_if_that_is_turned_off() {
+    let node = |status| decode(json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}));
+    for (node, times_out) in [(Some(node("True")), false), (Some(node("Unknown")), true), (None, true)] {
+        let with_and_without = [true, false].map(|it| attachment::may_time_out(node.as_ref(), it));
+        assert_eq!(with_and_without, [times_out, false]);
     }
 }
 

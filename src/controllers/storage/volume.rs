@@ -38,7 +38,7 @@ pub(super) struct Spec {
     iscsi: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ClaimReference {
     pub(super) namespace: Text,

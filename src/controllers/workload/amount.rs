@@ -23,7 +23,8 @@ impl Amount {
         match &self.0 {
             IntOrString::Int(pods) => i64::from(*pods) * 100,
             IntOrString::String(share) => {
-                share.trim_end_matches('%').parse().unwrap_or(0i64).saturating_mul(total)
+                // The server lets any number of digits pass, and the cast saturates.
+                (share.trim_end_matches('%').parse().unwrap_or(0f64) as i64).saturating_mul(total)
             }
         }
     }

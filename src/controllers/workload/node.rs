@@ -111,13 +111,20 @@ impl Node {
         self.conditions.iter().find(|it| *it.kind == *kind).map(|it| it.status.clone())
     }
 
+    /// The API lets a node list a condition twice. [`Self::condition`] goes by the first.
+    pub(crate) fn lists(&self, kind: &str, status: &Truth) -> bool {
+        self.conditions.iter().any(|it| *it.kind == *kind && it.status == *status)
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         self.condition("Ready") == Some(Truth::True)
     }
 
     /// An administrator has vouched that it is powered off.
     pub(crate) fn is_out_of_service(&self) -> bool {
-        self.taints.iter().any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
+        let mut known =
+            self.taints.iter().filter(|taint| !matches!(taint.effect, Some(TaintEffect::Other(_))));
+        known.any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
     }
 
     pub(crate) fn zone(&self) -> Option<&str> {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
 use serde_json::{Value, json};
 
+use super::bulk::slow_start_distinct;
 use super::selector::Selector;
 use crate::cache::{AnyCache, Cache, Key, Meta, Metadata, Owner, Term, View};
 use crate::client::{Api, Error, Patch, Resource};
+use crate::controllers::refusals;
 use crate::reconcile::Queue;
 
 /// An object that claims its dependents by a selector. Its terms must include [`selecting_term`].
@@ -183,7 +184,7 @@ impl<D: View> Claims<D> {
             let removal = json!({"$patch": "delete", "uid": owner.uid});
             match set_owner(dependent.meta(), removal, "$deleteFromPrimitiveList/finalizers").await {
                 // It has been replaced by another of its name, or a policy wants it to keep an owner.
-                Err(error) if error.has_code(StatusCode::UNPROCESSABLE_ENTITY) => {}
+                Err(error) if refusals::is_by_admission(&error) => {}
                 other => other?,
             }
         }
@@ -195,9 +196,9 @@ impl<D: View> Claims<D> {
         let live = api.get(owners.object(&owner.key.namespace, &owner.key.name)).await?;
         let live = live.map(|json| Metadata::decode(&json)).transpose()?;
         if live.is_some_and(|Metadata(live)| live.uid == owner.uid && !live.is_deleting()) {
-            for dependent in &self.adopt {
-                set_owner(dependent.meta(), json!(controller_reference(owners, owner)), "finalizers").await?;
-            }
+            let reference = json!(controller_reference(owners, owner));
+            let adoptions = self.adopt.iter().map(|it| set_owner(it.meta(), reference.clone(), "finalizers"));
+            slow_start_distinct(adoptions.collect()).await.outcome?;
         }
         Ok(false)
     }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::herald::Herald;
 use super::{Supervisor, dead_caches, handover, overlap, undecodable};
-use crate::cache::Health;
+use crate::cache::{AnyCache, Health};
 use crate::client::{Client, Rate, Resource, Writer};
 use crate::election::{Campaign, Candidate, FenceState, Fencing};
 use crate::lifecycle::Moment;
@@ -69,7 +69,7 @@ impl Supervisor {
         let unread = caches_check(manager);
         let live = election.into_iter().chain(manager.controllers.iter().map(Entry::liveness));
         // A library user's server would leave its Service on every replica at once, for one broken kind.
-        let dead = manager.claims_controllers.then(|| dead_caches::check(manager.caches.declared()));
+        let dead = manager.claims_controllers.then(|| dead_caches::check(needed_caches(manager)));
         let ready = manager
             .controllers
             .iter()
@@ -127,7 +127,7 @@ impl Supervisor {
         let _ = timeout(WARM_UP, join_all(answered)).await;
 
         if let Some(campaign) = self.campaign.clone() {
-            let looking = dead_caches::look_after(caches, campaign, self.tree.clone());
+            let looking = dead_caches::look_after(needed_caches(&manager), campaign, self.tree.clone());
             self.informers.spawn_until_stopped("look-out for dead caches", looking);
         }
         let began = self.win(&manager).await;
@@ -198,11 +198,21 @@ impl Supervisor {
     }
 }
 
+/// The built-in controllers also keep caches that they can work without. Of a library user's, we cannot tell.
+fn needed_caches(manager: &Manager) -> Vec<Arc<dyn AnyCache>> {
+    let mut caches = manager.caches.declared();
+    caches.retain(|cache| !manager.claims_controllers || is_awaited(manager, cache));
+    caches
+}
+
+fn is_awaited(manager: &Manager, cache: &Arc<dyn AnyCache>) -> bool {
+    manager.controllers.iter().flat_map(|entry| &entry.settings.caches).any(|other| Arc::ptr_eq(cache, other))
+}
+
 /// For caches that no controller's own check covers, such as one that a route reads.
 fn caches_check(manager: &Manager) -> Option<Check> {
     let mut caches = manager.caches.declared();
-    let covered: Vec<_> = manager.controllers.iter().flat_map(|entry| &entry.settings.caches).collect();
-    caches.retain(|cache| !covered.iter().any(|other| Arc::ptr_eq(cache, other)));
+    caches.retain(|cache| !is_awaited(manager, cache));
     let is_needed = !caches.is_empty() && !manager.claims_controllers;
     is_needed.then(|| {
         Check::new("caches", move || {

@@ -83,7 +83,9 @@ async fn the_api_server_is_reached_with_each_certificate_that_go_accepts_and_no_
     pki.issue(["long-digest", P256, "p256 -sha512", "extendedKeyUsage=serverAuth"]);
     pki.issue(["for-clients", P256, "p256", "extendedKeyUsage=clientAuth"]);
     pki.issue(["by-a-leaf", P256, "pinned", "extendedKeyUsage=serverAuth"]);
+    pki.issue(["sha-1", P256, "p256 -sha1", "extendedKeyUsage=serverAuth"]);
     let servers = [
+        ("sha-1", "p256", Some("issue one with SHA-256 or better")),
         ("own-ca", "own-ca", None),
         ("p521", "p521", None),
         ("pinned", "pinned", None),
@@ -110,9 +112,19 @@ async fn the_api_server_is_reached_with_each_certificate_that_go_accepts_and_no_
         let kubeconfig = kubeconfig(cluster, pki.server(name, authority), admin(cluster));
         match refusal {
             None => both_connect(cluster, kubeconfig, &[]).await,
-            Some(cause) => both_refuse(cluster, kubeconfig, cause).await,
+            Some(cause) => drop(both_refuse(cluster, kubeconfig, cause).await),
         }
     }
+
+    let (server, trusted) = (pki.server("own-ca", "own-ca"), pki.file("own-ca.crt").display().to_string());
+    let unnamed = kubeconfig(cluster, server.with(json!({"certificate-authority": ""})), admin(cluster));
+    both_connect(cluster, &unnamed, &[("SSL_CERT_FILE", &trusted)]).await;
+    both_refuse(cluster, unnamed, "not signed by a trusted authority").await;
+
+    openssl(pki.0.path(), "pkey -in sha-512.key -out encrypted.key -aes128 -passout pass:word");
+    let encrypted = pki.user("sha-512").with(json!({"client-key": pki.file("encrypted.key")}));
+    let refused = both_refuse(cluster, kubeconfig(cluster, json!({}), encrypted), "decrypt it with").await;
+    assert_eq!(refused.exit_code().await, Some(2));
 
     let signing = [("cert", "p521.crt"), ("key", "p521.key")]
         .map(|(kind, name)| format!("--cluster-signing-{kind}-file={}", pki.file(name).display()));

@@ -69,9 +69,11 @@ async fn both_connect(cluster: &Cluster, kubeconfig: impl ToString, environment:
     regent(&seat, &file, environment).await.leads().await;
 }
 
-async fn both_refuse(cluster: &Cluster, kubeconfig: Value, cause: &str) {
+async fn both_refuse(cluster: &Cluster, kubeconfig: Value, cause: &str) -> Replica {
     let (file, seat) = (save(cluster, kubeconfig.to_string()), Seat::new(cluster));
     assert!(!kubectl(&file, &[]).await.status.success(), "kubectl accepts it");
-    regent(&seat, &file, &[]).await.logged(cause).await;
+    let replica = regent(&seat, &file, &[]).await;
+    replica.logged(cause).await;
     assert_eq!(seat.holder().await, "");
+    replica
 }

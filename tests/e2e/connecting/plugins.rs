@@ -68,6 +68,19 @@ async fn a_token_serves_through_its_last_minute_without_the_plugin() {
 }
 
 #[tokio::test]
+async fn a_token_is_replaced_when_it_expires() {
+    let cluster = Cluster::shared().await;
+    let (plugin, seat, token) = (Plugin::new(cluster), Seat::new(cluster), admin_token(cluster).await);
+    plugin.gives(
+        json!({"token": token, "expirationTimestamp": Timestamp::now() + SignedDuration::from_secs(2)}),
+    );
+    let replica = regent(&seat, &plugin.kubeconfig, &[]).await;
+    replica.leads().await;
+    eventually("it has run again", async || holds!(plugin.runs() >= 2)).await;
+    seat.is_renewed(1).await;
+}
+
+#[tokio::test]
 async fn a_plugin_may_give_a_certificate() {
     let cluster = Cluster::shared().await;
     let (plugin, credentials) = (Plugin::new(cluster), cluster.credentials(&User::admin()).unwrap());

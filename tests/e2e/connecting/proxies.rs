@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
@@ -57,4 +57,36 @@ async fn a_proxy_is_used_where_go_would_use_it() {
             None => assert_eq!(*heads, [""; 0]),
         }
     }
+}
+
+/// Takes every SOCKS5 request for a name to `server`, without a login, and keeps the name.
+async fn socks(listener: TcpListener, server: SocketAddr, names: Arc<Mutex<Vec<Vec<u8>>>>) {
+    let mut connections = JoinSet::new();
+    while let Ok((mut client, _)) = listener.accept().await {
+        let names = names.clone();
+        connections.spawn(async move {
+            let [_version, methods] = client.read_u16().await?.to_be_bytes();
+            client.read_exact(&mut vec![0; methods.into()]).await?;
+            client.write_all(&[5, 0]).await?;
+            let _version_command_and_form = client.read_u32().await?;
+            let mut name = vec![0; client.read_u8().await?.into()];
+            client.read_exact(&mut name).await?;
+            let _port = client.read_u16().await?;
+            names.lock().push(name);
+            client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+            tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(server).await?).await
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_socks_proxy_resolves_the_servers_name() {
+    let (cluster, mut tasks) = (Cluster::shared().await, JoinSet::new());
+    let (listener, names) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::default());
+    let proxy = format!("socks5://{}", listener.local_addr().unwrap());
+    tasks.spawn(socks(listener, cluster.address(), Arc::clone(&names)));
+    let server = json!({"server": "https://api.corp.invalid:6443", "tls-server-name": "localhost", "proxy-url": proxy});
+    both_connect(cluster, kubeconfig(cluster, server, admin(cluster)), &[]).await;
+    let names = names.lock();
+    assert!(names.len() > 1 && names.iter().all(|name| name == b"api.corp.invalid"), "{names:?}");
 }

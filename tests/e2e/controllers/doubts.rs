@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::differential::Side;
 use crate::differential::cluster_manifests::{
-    attaching_node, claim, conditions, mounting, placed, running_at, volume,
+    attaching_node, claim, conditions, device_template, mounting, placed, running_at, service, volume,
 };
 use crate::differential::manifests::{
-    With, daemon, guest_node, job, metadata, object, out_of_service, pod_spec, spec, stateful, with_claim,
-    workload,
+    With, autoscaler, daemon, guest_node, job, metadata, object, out_of_service, pod_spec, spec, stateful,
+    with_claim, workload,
 };
 use crate::harness::{Cluster, Fault, Match, Proxy, eventually, holds};
 
@@ -48,6 +48,8 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
         "replicasets",
         "statefulsets",
         "jobs",
+        "endpoints",
+        "horizontalpodautoscalers",
         "persistentvolumeclaims",
     ];
     let fills_a_cache = Match::request(Method::GET, "").and(move |read| {
@@ -59,7 +61,8 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
     let launch = cluster
         .regent()
         .via(&proxy)
-        .flags(["--node-monitor-grace-period=1h", "--node-startup-grace-period=1h"]);
+        .flags(["--node-monitor-grace-period=1h", "--node-startup-grace-period=1h"])
+        .flag("--horizontal-pod-autoscaler-sync-period=1s");
     let _leader = launch.start().await;
     let side = async |name| {
         let namespace = cluster.inhabitable(name).await;
@@ -81,6 +84,14 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
         asks_twice(&proxy, &format!("/{ns}/{plural}/web"), "").await;
         assert!(!side.kubectl.run("get pvc --output=json").await.contains("ownerReferences"));
     }
+
+    let (mut capped, ns) = side("capped").await;
+    capped.create(workload("ReplicaSet", 2)).await;
+    capped.create(autoscaler("ReplicaSet", "web", json!({}))).await;
+    cluster.has_pods(&ns, 2).await;
+    mislead(&capped, "HorizontalPodAutoscaler/web", spec(json!({"maxReplicas": 1}))).await;
+    asks_twice(&proxy, &format!("/{ns}/horizontalpodautoscalers/web"), "").await;
+    assert!(proxy.seen(&Match::write("/web/scale")).is_empty());
 
     let (mut tainted, ns) = side("tainted").await;
     tainted.create(guest_node("a").with(json!({"status": conditions(&[("Ready", "True")])}))).await;
@@ -123,6 +134,34 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
         .await;
     mislead(&disks, "Pod/user", json!({"status": {"phase": "Succeeded"}})).await;
     asks_twice(&proxy, &format!("/{ns}/pods"), "spec.nodeName").await;
+
+    let in_use = json!({"status": {"volumesInUse": ["kubernetes.io/csi/{ns}^disk"]}});
+    disks.patch("Node/guest-{ns}-a", "status", &in_use).await;
+    mislead(&disks, "Node/guest-{ns}-a", json!({"status": {"volumesInUse": []}})).await;
+    disks.patch("Pod/user", "status", &json!({"status": {"phase": "Succeeded"}})).await;
+    let reads = Match::request(Method::GET, &format!("/nodes/guest-{ns}-a"));
+    let before = proxy.seen(&reads).len();
+    eventually("it has read the node again", async || holds!(proxy.seen(&reads).len() >= before + 2)).await;
+
+    let (mut mirrored, ns) = side("mirrored").await;
+    mirrored.create(service("web", json!({"selector": null}))).await;
+    let subset = json!({"addresses": [{"ip": "10.1.0.1"}], "ports": [{"port": 80}]});
+    mirrored.create(object("Endpoints", "web").with(json!({"subsets": [subset]}))).await;
+    eventually("it is mirrored", async || holds!(cluster.has(&ns, "endpointslices").await)).await;
+    let skipped = metadata(json!({"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}}));
+    mislead(&mirrored, "Endpoints/web", skipped).await;
+    asks_twice(&proxy, &format!("/{ns}/endpoints/web"), "").await;
+
+    let (mut equipped, ns) = side("equipped").await;
+    equipped.create(device_template()).await;
+    let wanted = json!([{"name": "own", "resourceClaimTemplateName": "gpu"}]);
+    equipped.create(guest_node("a")).await;
+    equipped.create(placed("user", "guest-{ns}-a").with(spec(json!({"resourceClaims": wanted})))).await;
+    eventually("it has a claim", async || holds!(cluster.has(&ns, "resourceclaims").await)).await;
+    let reads = Match::request(Method::GET, &format!("/{ns}/pods/user"));
+    let before = proxy.seen(&reads).len();
+    mislead(&equipped, "Pod/user", json!({"status": {"phase": "Succeeded"}})).await;
+    eventually("it has read the pod", async || holds!(proxy.seen(&reads).len() > before)).await;
 
     let (mut bound, ns) = side("bound").await;
     bound.create(volume("disk", "1Gi")).await;

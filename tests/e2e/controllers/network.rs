@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::differential::cluster_manifests::{placed, running_at, service};
 use crate::differential::manifests::{metadata, object};
 use crate::differential::{Side, World};
-use crate::harness::{Check, Cluster, eventually, holds, throughout};
+use crate::harness::{Check, Cluster, Fault, Match, eventually, holds, throughout};
 
 const A_WHILE: Duration = Duration::from_secs(3);
 const KINDS: &[(&str, &str)] = &[("v1", "Endpoints"), ("discovery.k8s.io/v1", "EndpointSlice")];
@@ -66,4 +66,22 @@ async fn edits_are_undone_and_a_pods_change_waits_for_its_batch() {
     throughout(A_WHILE, "the change waits", async || shows(&mut side, is_at("10.1.0.1")).await).await;
     side.patch("Service/web", "", &metadata(json!({"labels": {"a": "b"}}))).await;
     eventually("it goes out with the Service's", async || shows(&mut side, is_at("10.1.0.2")).await).await;
+}
+
+#[tokio::test]
+async fn a_slice_that_is_refused_keeps_no_dead_pod_in_another() {
+    let cluster = Cluster::dedicated().await.with_nodes(1).await;
+    let (mut side, proxy) = (serving(&cluster, "refused").await, cluster.proxy());
+    side.create(placed("other", "node-0")).await;
+    side.patch("Pod/other", "status", &json!({"status": running_at(&["10.1.0.2"], true)})).await;
+    let flags = ["--controllers=endpointslice", "--max-endpoints-per-slice=1"];
+    let _leader = cluster.regent().via(&proxy).flags(flags).start().await;
+    eventually("each has a slice", async || shows(&mut side, |w| w.count("EndpointSlice") == 2).await).await;
+
+    let updates =
+        proxy.inject(Match::request(http::Method::PUT, "/endpointslices/"), Fault::Refuse(400, None));
+    side.patch("Service/web", "", &metadata(json!({"labels": {"a": "b"}}))).await;
+    updates.hit().await;
+    side.kubectl.run("delete pod other --force --wait=false").await;
+    eventually("its slice goes", async || shows(&mut side, |w| w.count("EndpointSlice") == 1).await).await;
 }

@@ -25,13 +25,22 @@ async fn a_replica_set_goes_on_when_a_release_or_a_delete_is_refused() {
     releases.hit().await;
     cluster.has_pods(&namespace, 3).await;
 
+    // A webhook's refusal has another code.
+    releases.release();
+    let releases = proxy.inject(Match::request(http::Method::PATCH, "/pods/"), Fault::Refuse(400, None));
+    let pods = cluster.pods(&namespace).await;
+    let second = pods.iter().find(|it| it.labels()["app"] == "web").unwrap();
+    kubectl.run(&format!("label pod/{} app=debugging --overwrite", second.name_any())).await;
+    releases.hit().await;
+    cluster.has_pods(&namespace, 4).await;
+
     // The server answers 409, though the pod is still there.
     let spoil = |options: &mut serde_json::Value| options["preconditions"]["resourceVersion"] = "1".into();
     let deletes = proxy.inject(Match::request(http::Method::DELETE, "/pods/"), Fault::Rewrite(spoil));
     kubectl.run("scale replicaset/web --replicas=1").await;
     deletes.hit().await;
     kubectl.run("scale replicaset/web --replicas=4").await;
-    cluster.has_pods(&namespace, 5).await;
+    cluster.has_pods(&namespace, 6).await;
 }
 
 #[tokio::test]

@@ -61,10 +61,24 @@ async fn a_daemon_that_something_keeps_deleting_is_damped() {
 
 #[tokio::test]
 async fn what_lifts_a_refusal_ends_the_backoff() {
+    const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
+    let unlabel = format!("label namespace {{ns}} {ENFORCE}-");
     let run = async |manifest: Value, lift: &str| {
         let (Stage { cluster, .. }, mut side) = Stage::enter("refused").await;
-        limit(&mut side, if lift.contains("serviceaccount") { 9 } else { 1 }).await;
+        limit(&mut side, if lift.contains("pod old") || lift.contains("quota") { 1 } else { 9 }).await;
         side.create(placed("old", "node-0")).await;
+        if lift.contains("limitrange") {
+            let limits = json!({"limits": [{"type": "Pod", "min": {"cpu": "9"}}]});
+            side.create(object("LimitRange", "large").with(spec(limits))).await;
+        } else if lift.contains("label") {
+            side.kubectl.run(&format!("label namespace {} {ENFORCE}=restricted", side.namespace)).await;
+        }
+        // Admission's caches may lag, and would let the pod in.
+        let attempt = ["run", "trial", "--image=v1", "--dry-run=server"];
+        eventually("pods are refused", async || {
+            holds!(lift.contains("serviceaccount") || !side.kubectl.attempt(&attempt, "").await.success)
+        })
+        .await;
         side.create(manifest).await;
         // The backoff doubles, so after this long without an attempt the next is at least as far away again.
         let (mut attempts, mut last, mut pause) = (0, Instant::now(), Duration::ZERO);
@@ -77,7 +91,7 @@ async fn what_lifts_a_refusal_ends_the_backoff() {
             holds!(attempts > 5 && pause > Duration::from_secs(4))
         })
         .await;
-        side.kubectl.run(lift).await;
+        side.kubectl.run(&lift.replace("{ns}", &side.namespace)).await;
         eventually_within(pause, "the pod is made before the next retry", async || {
             holds!(cluster.pod_creations(&side.namespace).len() == 2)
         })
@@ -87,6 +101,8 @@ async fn what_lifts_a_refusal_ends_the_backoff() {
         run(workload("ReplicaSet", 1).with(spec(json!({"selector": {"matchLabels": {"app": "new"}}, "template": {"metadata": {"labels": {"app": "new"}}}}))), "delete pod old --force --wait=false"),
         run(job(json!({})), r#"patch quota pods --patch={"spec":{"hard":{"pods":"2"}}}"#),
         run(stateful(1).with(pod_spec(json!({"serviceAccountName": "late"}))), "create serviceaccount late"),
+        run(stateful(1), "delete limitrange large"),
+        run(stateful(1), &unlabel),
     );
 }
 

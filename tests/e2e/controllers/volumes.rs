@@ -6,6 +6,7 @@ use http::Method;
 use regent::sandbox::Signal;
 use serde_json::json;
 
+use super::stage::{Stage, reaches};
 use crate::differential::Side;
 use crate::differential::cluster_manifests::{attaching_node, claim, mounting, placed, volume};
 use crate::differential::manifests::With;
@@ -16,6 +17,29 @@ async fn is_attached_to(side: &mut Side<'_>, nodes: &str) -> Check {
     let last = world.all("VolumeAttachment").filter_map(|it| it["spec"]["nodeName"].as_str()?.chars().last());
     let found = String::from_iter(last);
     holds!(found == nodes, "it is on {found:?}")
+}
+
+#[tokio::test]
+async fn a_disk_stays_under_its_pod_when_its_volume_is_removed_by_force() {
+    let (Stage { cluster, .. }, mut side) = Stage::enter("forced").await;
+    side.also_observe("storage.k8s.io/v1", "VolumeAttachment");
+    let user = placed("user", "guest-{ns}-a").with(mounting("data"));
+    for manifest in [attaching_node("a"), volume("disk", "1Gi"), claim("data", "1Gi"), user] {
+        side.create(manifest).await;
+    }
+    eventually("it is made", async || is_attached_to(&mut side, "a").await).await;
+    side.attach().await;
+    reaches(&mut side, "it is listed", |w| {
+        w.all("Node").any(|it| it["status"]["volumesAttached"].is_array())
+    })
+    .await;
+
+    side.delete("PersistentVolume/{ns}-disk").await;
+    side.patch("PersistentVolume/{ns}-disk", "", &json!({"metadata": {"finalizers": null}})).await;
+    cluster.reports(&side.namespace, "ClaimLost").await;
+    throughout(Duration::from_secs(3), "it stays", async || is_attached_to(&mut side, "a").await).await;
+    side.kubectl.run("delete pod user --force --wait=false").await;
+    eventually("it is detached", async || is_attached_to(&mut side, "").await).await;
 }
 
 #[tokio::test]

@@ -109,6 +109,7 @@ impl Normalizer {
             }
         }
         settle_progress(&mut object);
+        settle_recreation(&mut object);
         self.erase_chance(&mut object);
         self.walk(&mut object);
         object
@@ -205,6 +206,21 @@ fn settle_progress(object: &mut Value) {
         if let Some(name) = text(&condition["message"]).strip_prefix("Created new replica set ") {
             condition["message"] = format!("ReplicaSet {name} is progressing.").into();
             condition["reason"] = "ReplicaSetUpdated".into();
+        }
+    }
+}
+
+/// While `Recreate` waits for the old pods, stock may still report the rollout before it.
+fn settle_recreation(object: &mut Value) {
+    let is_waiting =
+        object["spec"]["strategy"]["type"] == "Recreate" && object["status"]["updatedReplicas"].is_null();
+    let message = format!("Deployment {} is progressing.", object["metadata"]["name"]);
+    let is_wanted = object["spec"]["replicas"] != 0;
+    let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+    for condition in conditions.filter(|_| is_waiting && is_wanted).into_iter().flatten() {
+        if condition["reason"] == "NewReplicaSetAvailable" {
+            (condition["reason"], condition["message"]) =
+                ("ReplicaSetUpdated".into(), message.as_str().into());
         }
     }
 }

@@ -29,6 +29,8 @@ pub struct Campaign {
     pub suspects: Vec<(String, Outcome)>,
     pub finds: Vec<(String, Outcome)>,
     pub dismissed: Vec<(String, Verdict, Outcome)>,
+    /// The names of those that were not played to their end, with every step taking effect.
+    pub incomplete: Vec<String>,
 }
 
 /// A kill, and other faults. Two batches in a row have every fault.
@@ -78,6 +80,9 @@ impl Campaign {
         let (names, sources): (Vec<_>, _) = sources.into_iter().unzip();
         for (name, outcome) in names.into_iter().zip(setup.run(sources, faults).await) {
             self.count(&outcome);
+            if outcome.has_void_step || matches!(outcome.ending, Ending::Restless | Ending::Excused(_)) {
+                self.incomplete.push(name.clone());
+            }
             if !outcome.differences.is_empty() {
                 self.suspects.push((name, outcome));
             }

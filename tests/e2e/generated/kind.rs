@@ -37,8 +37,8 @@ macro_rules! kinds {
 }
 
 kinds! {
-    "v1": ConfigMap "configmaps" Namespaced, Endpoints "endpoints" Namespaced, Namespace "namespaces" Cluster,
-        Node "nodes" Cluster, PersistentVolume "persistentvolumes" Cluster,
+    "v1": ConfigMap "configmaps" Namespaced, Endpoints "endpoints" Namespaced, LimitRange "limitranges" Namespaced,
+        Namespace "namespaces" Cluster, Node "nodes" Cluster, PersistentVolume "persistentvolumes" Cluster,
         PersistentVolumeClaim "persistentvolumeclaims" Namespaced, Pod "pods" Namespaced,
         ReplicationController "replicationcontrollers" Namespaced, ResourceQuota "resourcequotas" Namespaced,
         Secret "secrets" Namespaced, Service "services" Namespaced, ServiceAccount "serviceaccounts" Namespaced;

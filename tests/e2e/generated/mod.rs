@@ -59,6 +59,8 @@ async fn fixed_seeds_and_scripts_find_nothing() {
     campaign.judge(&setup).await;
     eprintln!("{campaign}");
     campaign.assert_clean();
+    campaign.incomplete.retain(|name| !name.starts_with("seed "));
+    assert_eq!(campaign.incomplete, [""; 0], "these scripts prove less than they seem to");
 }
 
 /// It does nothing unless `REGENT_GENERATED` is a range of seeds, or a directory of scripts.

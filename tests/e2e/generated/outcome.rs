@@ -39,6 +39,8 @@ pub struct Outcome {
     /// The steps that were taken.
     pub script: Script,
     pub ending: Ending,
+    /// Whether stock's server refused one of them, or it had no target.
+    pub has_void_step: bool,
     pub differences: Vec<(Judge, Difference)>,
 }
 

@@ -100,10 +100,17 @@ impl Cluster {
     pub async fn store(&self, key: &str, object: &Value) {
         let [key, value] =
             [format!("/registry/{key}"), object.to_string()].map(|it| BASE64_STANDARD.encode(it));
+        self.ask_etcd("/v3/kv/put", json!({"key": key, "value": value})).await;
+    }
+
+    /// Makes etcd forget every revision before this one.
+    pub async fn compact(&self, revision: u64) {
+        self.ask_etcd("/v3/kv/compaction", json!({"revision": revision})).await;
+    }
+
+    async fn ask_etcd(&self, path: &str, body: Value) {
         let etcd = Client::try_from(kube::Config::new(self.etcd_url().parse().unwrap())).unwrap();
-        let put =
-            http::Request::post("/v3/kv/put").body(json!({"key": key, "value": value}).to_string().into());
-        etcd.request_text(put.unwrap()).await.unwrap();
+        etcd.request_text(http::Request::post(path).body(body.to_string().into()).unwrap()).await.unwrap();
     }
 }
 

@@ -61,6 +61,51 @@ async fn a_watch_that_delivers_nothing_is_replaced_by_lists_and_no_key_waits_for
 }
 
 #[tokio::test]
+async fn a_watch_that_gets_no_answer_is_not_waited_for_twice_and_an_optional_cache_is_not_missed() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.inhabitable("unanswered").await, cluster.proxy());
+    let watches = Match::watch("/replicasets");
+    proxy.inject(watches.clone(), Fault::Swallow);
+    proxy.inject(Match::any().path("/limitranges"), Fault::Refuse(403, None));
+    let leader = cluster.regent().via(&proxy).flag(FEW).timing(LONG_LEASE).start().await;
+    leader.logged("controller=\"replicaset-controller\"").await;
+    cluster.create::<ReplicaSet>(&namespace, workload("web", 1)).await;
+    cluster.has_pods(&namespace, 1).await;
+    let (stand_in, watches) = (proxy.seen(&lists("/replicasets"))[1].at, proxy.seen(&watches));
+    assert_eq!(watches.iter().filter(|watch| watch.at < stand_in).count(), 1);
+
+    // The LimitRanges have been refused for longer.
+    let report = leader.logged("leading with dead caches").await;
+    assert!(report.contains("replicasets") && !report.contains("limitranges"), "{report}");
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_on_the_word_of_a_cache_that_can_neither_watch_nor_list() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.inhabitable("blind").await, cluster.proxy());
+    let leader = cluster.regent().via(&proxy).flag(FEW).timing(LONG_LEASE).start().await;
+    let kubectl = cluster.kubectl(&namespace);
+    cluster.create::<ReplicaSet>(&namespace, workload("web", 2)).await;
+    kubectl.run("wait replicaset/web --for=jsonpath={.status.replicas}=2 --timeout=80s").await;
+    let of_all_pods = Match::request(http::Method::GET, "/v1/pods");
+    let refusal = proxy.inject(of_all_pods, Fault::Refuse(403, None));
+    proxy.close_connections();
+    fails_to_watch(&leader, "pods").await;
+    // Past the time for which the last list counts as current.
+    throughout(Duration::from_secs(2), "it still fails", async || holds!(is_failing(&leader, "pods").await))
+        .await;
+
+    kubectl.run("scale replicaset/web --replicas=1").await;
+    let confirmations = Match::request(http::Method::GET, "/replicasets/web");
+    eventually("it has got as far as the delete", async || holds!(!proxy.seen(&confirmations).is_empty()))
+        .await;
+    let deletes = Match::request(http::Method::DELETE, "/pods/");
+    throughout(Duration::from_secs(2), "it is held", async || holds!(proxy.seen(&deletes).is_empty())).await;
+    refusal.release();
+    cluster.has_pods(&namespace, 1).await;
+}
+
+#[tokio::test]
 async fn connections_that_freeze_are_given_up_before_their_requests_time_out() {
     let cluster = Cluster::dedicated().await;
     let (namespace, proxy) = (cluster.inhabitable("frozen").await, cluster.proxy());

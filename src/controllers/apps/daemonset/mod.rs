@@ -168,7 +168,7 @@ impl Controller {
         set.confirm_spec(api, &self.sets.source().resource).await?;
         let (nodes, placement) = (&self.nodes.source().resource, set.spec.placement());
         let delete = async |pod: &Arc<Pod>| {
-            let host = node::named(&self.nodes, &pod.node.0);
+            let host = plan::node_of(pod).and_then(|name| node::named(&self.nodes, &name.into()));
             // It is evicted for its node's labels or taints.
             if let Some(host) = host.filter(|host| placement.fit(host) != Fit::Wanted) {
                 let live = confirm::listed::<Node>(api, nodes, &host.meta.key).await?;

@@ -77,6 +77,12 @@ pub(super) fn plan(
         step = Step::RollBack(revision);
     } else if !spec.is_rolling() && revisions.old.iter().any(|old| !old.is_empty() || has_pods(&old.set)) {
         revisions.old.iter_mut().for_each(|old| old.shape.scale(0, spec));
+        let is_new = status.observed_generation < deployment.meta.generation && revisions.current.is_none();
+        if is_new && spec.replicas > 0 && status.is(Progress::Complete) {
+            // What has finished is the rollout before this one.
+            let message = format!("Deployment {:?} is progressing.", deployment.meta.key.name);
+            status.report(spec, Progress::Advanced, message, now);
+        }
     } else if revisions.current.is_none() {
         let new = new_set(deployment, template, &revisions);
         status.report(spec, Progress::Created, created(&new.name), now);

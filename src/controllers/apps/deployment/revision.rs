@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::view::{Deployment, Spec};
+use super::view::{Deployment, Spec, UNLIMITED};
 use crate::controllers::apps::replicaset::{Annotations, ReplicaSet};
 use crate::controllers::workload::template::{Digest, Template};
 
@@ -37,12 +37,13 @@ impl Shape {
         Self { replicas, min_ready_seconds, annotations: set.annotations.clone() }
     }
 
-    pub(super) fn number(&self, annotation: &str) -> Option<i64> {
-        self.annotations.get(annotation)?.parse().ok()
+    /// A number that no `replicas` can have says nothing about the Deployment's size.
+    pub(super) fn size(&self, annotation: &str) -> Option<i64> {
+        self.annotations.get(annotation)?.parse().ok().filter(|size| (0..=UNLIMITED).contains(size))
     }
 
     pub(super) fn revision(&self) -> i64 {
-        self.number(REVISION).unwrap_or(0)
+        self.annotations.get(REVISION).and_then(|revision| revision.parse().ok()).unwrap_or(0)
     }
 
     /// Sets the size, and records which size of the Deployment it is meant for.

@@ -49,7 +49,7 @@ pub(super) fn was_scaled(spec: &Spec, revisions: &Revisions) -> bool {
 }
 
 fn is_sized_for_other(spec: &Spec, Revision { shape, .. }: &Revision) -> bool {
-    shape.replicas > 0 && shape.number(DESIRED_REPLICAS).is_some_and(|desired| desired != spec.replicas)
+    shape.replicas > 0 && shape.size(DESIRED_REPLICAS).is_some_and(|desired| desired != spec.replicas)
 }
 
 /// Follows a change of `replicas` without moving a rollout on.
@@ -57,7 +57,7 @@ pub(super) fn rescale(deployment: &Deployment, revisions: &mut Revisions) {
     let spec = &deployment.spec;
     let Revisions { current, old } = revisions;
     let is_saturated = current.as_ref().is_some_and(|Revision { set, shape }| {
-        [shape.number(DESIRED_REPLICAS), Some(shape.replicas), Some(set.status.available_replicas)]
+        [shape.size(DESIRED_REPLICAS), Some(shape.replicas), Some(set.status.available_replicas)]
             == [Some(spec.replicas); 3]
     });
     let (mut active, mut idle): (Vec<_>, Vec<_>) =
@@ -90,7 +90,7 @@ fn spread(deployment: &Deployment, mut active: Vec<&mut Revision>) {
 
     let mut left = change;
     let mut share = |Revision { shape, .. }: &Revision| {
-        let before = shape.number(MAX_REPLICAS).filter(|max| *max > 0).unwrap_or(deployment.status.replicas);
+        let before = shape.size(MAX_REPLICAS).filter(|max| *max > 0).unwrap_or(deployment.status.replicas);
         let scaled = match before {
             _ if total == 0 => 0,
             0 => shape.replicas,

@@ -104,6 +104,24 @@ fn recreate_starts_no_pod_until_the_last_old_one_is_gone() {
 }
 
 #[test]
+fn recreate_is_not_finished_while_it_waits_for_the_old_pods() {
+    let conditions = progressing("NewReplicaSetAvailable", 9000);
+    let status = json!({"observedGeneration": 1, "conditions": conditions});
+    let plan = plan_for(
+        json!({"spec": {"strategy": {"type": "Recreate"}}, "status": status}),
+        &[set("old", 1, 10, 10)],
+    );
+    assert_eq!((progress(&plan), plan.wake), ("ReplicaSetUpdated", Some(Duration::from_secs(600))));
+}
+
+#[test]
+fn a_surge_too_large_to_count_takes_no_pod_down() {
+    let rolling = json!({"maxSurge": "99999999999999999999%", "maxUnavailable": 0});
+    let changes = json!({"spec": {"strategy": {"rollingUpdate": rolling}}});
+    assert_eq!(sizes(&plan_for(changes, &[set("old", 1, 10, 10), set("new", 2, 0, 0)])), [10, 10]);
+}
+
+#[test]
 fn scaling_in_mid_rollout_is_shared_in_proportion() {
     let sets = [set("old", 1, 8, 8), set("new", 2, 5, 0)];
     for (replicas, expected) in [(20, [10, 15]), (11, [5, 9]), (4, [2, 3]), (0, [0, 0])] {
@@ -112,6 +130,16 @@ fn scaling_in_mid_rollout_is_shared_in_proportion() {
             expected,
             "to {replicas}"
         );
+    }
+}
+
+#[test]
+fn an_impossible_size_in_an_annotation_is_no_sign_of_scaling() {
+    for (desired, is_rewritten) in [("9", true), ("-1", false), ("2147483648", false), ("ten", false)] {
+        let set =
+            with(set("new", 1, 10, 10), json!({"metadata": {"annotations": {DESIRED_REPLICAS: desired}}}));
+        let current = plan_for(json!({}), &[set]).revisions.current.unwrap();
+        assert_eq!(current.is_changed(), is_rewritten, "{desired}");
     }
 }
 

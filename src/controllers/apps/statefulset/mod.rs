@@ -141,7 +141,8 @@ impl Reconciler for Controller {
         let mut wake = plan.wake;
         let _ = Action::requeue_if(wake).even_on_failure();
         let outcome =
-            carry_out(&plan, &writes, &rollout, (old.as_ref(), history.template()), &mut wake).await;
+            carry_out(&plan, &pods.kept, &writes, &rollout, (old.as_ref(), history.template()), &mut wake)
+                .await;
         set.write_status(api, resource, &plan.status).await?;
         outcome?;
 
@@ -176,6 +177,7 @@ impl Controller {
 
 async fn carry_out(
     plan: &Plan,
+    pods: &[Arc<Pod>],
     writes: &Writes<'_>,
     rollout: &Rollout<'_>,
     (current, update): (Option<&Template>, &Template),
@@ -186,6 +188,20 @@ async fn carry_out(
         writes.tend(*ordinal, pod).await.inspect_err(|_| untended.lock().push(pod.meta.uid.clone()))
     };
     let tended = all(plan.tend.iter().map(tend).collect()).await;
+    // Keeping data needs no order, so this does not wait for the pods below.
+    let mut endangered = writes.endangered_claims(pods);
+    endangered.retain(|_, (ordinal, _)| {
+        !plan.tend.iter().map(|it| it.0).chain(plan.create.iter().map(|it| it.0)).any(|it| it == *ordinal)
+    });
+    let rescue = async |(ordinal, claim): &(i64, Arc<Claim>)| {
+        let pod = pods
+            .iter()
+            .map(|pod| &pod.meta)
+            .find(|pod| writes.set.ordinal_of(&pod.key.name) == Some(*ordinal));
+        let outcome = writes.set_keeper(claim, *ordinal, pod).await.map(drop);
+        outcome.inspect_err(|_| untended.lock().extend(pod.map(|pod| pod.uid.clone())))
+    };
+    let rescued = all(endangered.values().map(rescue).collect()).await;
     let create = |(ordinal, from): &(i64, From)| match (from, current) {
         (From::Current, Some(current)) => writes.create(*ordinal, rollout.current, current),
         _ => writes.create(*ordinal, rollout.update, update),
@@ -216,7 +232,7 @@ async fn carry_out(
     // A pod must not go before its claims have the owner that decides whether they go too.
     let doomed = doomed.filter(|pod| !untended.lock().contains(&pod.meta.uid));
     let deleted = all(doomed.map(|pod| writes.delete(&pod.meta)).collect()).await;
-    created.and(tended.outcome).and(deleted.outcome)
+    created.and(tended.outcome).and(rescued.outcome).and(deleted.outcome)
 }
 
 #[cfg(test)]

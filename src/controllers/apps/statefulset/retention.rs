@@ -42,6 +42,13 @@ pub(super) fn named(owner: &Owner, set: &StatefulSet, ordinal: i64) -> Keeper {
     }
 }
 
+/// Whether it has an owner that the policy no longer wants, and that would take it along.
+pub(super) fn is_endangered(claim: &Meta, set: &StatefulSet, ordinal: i64) -> bool {
+    let keeper = keeper(set, ordinal);
+    keeper != Keeper::Pod
+        && claim.owners.iter().any(|owner| ![Keeper::Nobody, keeper].contains(&named(owner, set, ordinal)))
+}
+
 /// `pod` is the one that has `ordinal` now, if any.
 pub(super) fn judge(claim: &Meta, set: &StatefulSet, ordinal: i64, pod: Option<&Meta>) -> Verdict {
     let (ours, others): (Vec<_>, Vec<_>) = claim

@@ -134,6 +134,12 @@ impl StatefulSet {
     pub(super) fn ordinal_of(&self, pod: &str) -> Option<i64> {
         split_name(pod).filter(|(set, _)| **set == *self.meta.key.name).map(|(_, ordinal)| ordinal)
     }
+
+    /// `None` for a claim that is not of this set's templates.
+    pub(super) fn ordinal_of_claim(&self, claim: &str) -> Option<i64> {
+        let (_, ordinal) = split_name(claim)?;
+        self.spec.claims.iter().any(|it| it.claim_name(&self.pod_name(ordinal)) == claim).then_some(ordinal)
+    }
 }
 
 impl ClaimTemplate {

@@ -1,12 +1,15 @@
 //! Carries a StatefulSet's plan out. Names follow from ordinals, so any write can be repeated safely.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::retention::{self, Keeper, Verdict};
 use super::view::{ClaimTemplate, Fate, INDEX_LABEL, Management, NAME_LABEL, StatefulSet};
-use crate::cache::{AnyCache, Cache, Meta};
+use crate::cache::{AnyCache, Cache, Key, Meta, Term};
 use crate::client::{Error, Patch, Resource};
 use crate::controllers::apps::history::REVISION_LABEL;
 use crate::controllers::workload::claim::Claim;
@@ -105,6 +108,22 @@ impl Writes<'_> {
         }
     }
 
+    /// The [endangered](retention::is_endangered) claims of the set and of its `pods`, each with its ordinal.
+    pub(super) fn endangered_claims(&self, pods: &[Arc<Pod>]) -> BTreeMap<Key, (i64, Arc<Claim>)> {
+        let set = self.set;
+        if set.spec.claims.is_empty() || set.meta.is_deleting() {
+            return BTreeMap::new();
+        }
+        let owners = pods.iter().map(|pod| &pod.meta).chain([&set.meta]).map(|owner| Term::Owner(&owner.uid));
+        let endangered = self.claims.find(owners).into_iter().filter_map(|claim| {
+            let key = claim.meta.key.clone();
+            let ordinal =
+                set.ordinal_of_claim(&key.name).filter(|_| key.namespace == set.meta.key.namespace)?;
+            retention::is_endangered(&claim.meta, set, ordinal).then_some((key, (ordinal, claim)))
+        });
+        endangered.collect()
+    }
+
     /// Makes the claims that a pod still needs, and sets their owners. Returns whether an owner changed.
     async fn tend_claims(&self, ordinal: i64, pod: Option<&Pod>) -> Result<bool, Error> {
         let (set, pod_name) = (self.set, self.set.pod_name(ordinal));
@@ -159,7 +178,12 @@ impl Writes<'_> {
         }
     }
 
-    async fn set_keeper(&self, claim: &Claim, ordinal: i64, pod: Option<&Meta>) -> Result<bool, Error> {
+    pub(super) async fn set_keeper(
+        &self,
+        claim: &Claim,
+        ordinal: i64,
+        pod: Option<&Meta>,
+    ) -> Result<bool, Error> {
         let set = self.set;
         let keeper = match retention::judge(&claim.meta, set, ordinal, pod) {
             Verdict::Right | Verdict::Stale => return Ok(false),

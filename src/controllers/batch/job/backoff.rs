@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::view::{Job, end_of, is_tracked};
+use super::view::{Job, end_of, is_dismissed};
 use crate::cache::Text;
 use crate::controllers::workload::pod::{Phase, Pod};
 
@@ -25,10 +25,7 @@ impl Streak {
     pub(super) fn observe(&mut self, job: &Job, pods: &[Arc<Pod>]) {
         let successes = pods.iter().filter(|pod| pod.phase == Phase::Succeeded).map(|pod| end_of(pod));
         self.last_success = self.last_success.max(successes.max());
-        // One that we let go and deleted ourselves is no failure, whatever its kubelet then reports.
-        let is_failure =
-            |pod: &&Arc<Pod>| job.spec.has_failed(pod) && (is_tracked(pod) || !pod.meta.is_deleting());
-        for pod in pods.iter().filter(is_failure) {
+        for pod in pods.iter().filter(|pod| job.spec.has_failed(pod) && !is_dismissed(pod)) {
             if self.failures.iter().take(REMEMBERED).all(|(_, uid)| *uid != pod.meta.uid) {
                 self.failures.push((end_of(pod), pod.meta.uid.clone()));
             }

@@ -88,12 +88,14 @@ fn the_verdict_is_stored_at_once_and_is_final_when_no_pod_is_left() {
     let rule = |action| json!({"podFailurePolicy": {"rules": [{"action": action, "onExitCodes": {"operator": "In", "values": [7]}}]}});
     let indexed = |spec| with(json!({"completionMode": "Indexed"}), spec);
     let failed = || vec![tracked("a", exited(7, 99))];
+    let dismissed = with(exited(7, 99), json!({"metadata": {"deletionTimestamp": NOW}}));
     for (spec, status, pods, expected) in [
         (json!({}), json!({"succeeded": 3}), vec![], "SuccessCriteriaMet Complete CompletionsReached"),
         (json!({}), json!({"failed": 1}), failed(), "FailureTarget BackoffLimitExceeded"),
         (json!({}), json!({"failed": 2}), vec![], "FailureTarget Failed BackoffLimitExceeded"),
         (rule("Ignore"), json!({"failed": 1}), failed(), ""),
         (rule("FailJob"), json!({}), failed(), "FailureTarget PodFailurePolicy"),
+        (rule("FailJob"), json!({}), vec![running("a", dismissed)], ""),
         (json!({"activeDeadlineSeconds": 61}), json!({}), vec![], ""),
         (json!({"activeDeadlineSeconds": 60}), json!({}), vec![], "FailureTarget Failed DeadlineExceeded"),
         (json!({"activeDeadlineSeconds": 1, "suspend": true}), json!({}), vec![], "Suspended JobSuspended"),

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::policy::Response;
 use super::tally::Tally;
-use super::view::{COMPLETE, FAILED, Job};
+use super::view::{COMPLETE, FAILED, Job, is_dismissed};
 use crate::controllers::workload::pod::{Phase, Pod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub(super) fn deadline(job: &Job, started: Timestamp) -> Option<Timestamp> {
 
 fn failure(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_late: bool) -> Option<Verdict> {
     let spec = &job.spec;
-    let failed = pods.iter().filter(|pod| spec.has_failed(pod));
+    let failed = pods.iter().filter(|pod| spec.has_failed(pod) && !is_dismissed(pod));
     let mut rulings = failed.filter_map(|pod| spec.pod_failure_policy.as_ref()?.judge(pod));
     let alive = pods.iter().filter(|pod| matches!(pod.phase, Phase::Pending | Phase::Running));
     let restarts: i64 = alive.map(|pod| i64::from(pod.restarts.total)).sum();

@@ -168,3 +168,8 @@ pub(super) fn end_of(pod: &Pod) -> Timestamp {
     let unready = pod.ready_changed.filter(|_| !pod.is_ready);
     pod.rare().finished.or(unready).or(pod.rare().deletion_asked).unwrap_or(pod.meta.created)
 }
+
+/// We let it go and deleted it ourselves. That is no failure, whatever its kubelet then reports.
+pub(super) fn is_dismissed(pod: &Pod) -> bool {
+    pod.meta.is_deleting() && !is_tracked(pod)
+}

@@ -1,19 +1,20 @@
 //! Empties a Namespace that is being deleted, then lets it go.
 
+mod ages;
 mod report;
 mod sweep;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ages::Ages;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cache::{AnyCache, Cache, Key, Metadata, Text, View};
+use crate::cache::{AnyCache, Cache, Key, Metadata, View};
 use crate::client::{Api, Error, Path};
 use crate::controllers::condition::Conditions;
 use crate::controllers::confirm;
@@ -41,7 +42,7 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
         rate_factors: (20, 100),
         ..named
     };
-    let controller = Controller { namespaces, discovery: setup.discovery()?, first_seen: Mutex::default() };
+    let controller = Controller { namespaces, discovery: setup.discovery()?, ages: Mutex::default() };
     setup.add(settings, Arc::new(controller));
     Ok(())
 }
@@ -49,22 +50,15 @@ pub(in crate::controllers) fn install(setup: &mut Setup<'_>, named: Settings) ->
 struct Controller {
     namespaces: Arc<Cache<Metadata>>,
     discovery: Arc<Discovery>,
-    /// By our own clock, since the server's may differ. With how long the deletion had lasted by then.
-    first_seen: Mutex<HashMap<Key, (Text, Moment, Duration)>>,
+    ages: Mutex<Ages>,
 }
 
 impl Reconciler for Controller {
     type Key = Key;
 
     fn watch(self: &Arc<Self>, queue: &Queue<Key>, _: Moment) {
-        // Of the deletions from before our term, only the stored time is known. It has lost its fraction of a second.
         for namespace in self.namespaces.list() {
-            let Metadata(meta) = &*namespace;
-            if let Some(deleted) = meta.deleted {
-                let age = Duration::try_from(Timestamp::now().duration_since(deleted)).unwrap_or_default();
-                let seen = (meta.uid.clone(), Moment::now(), age.saturating_sub(Duration::from_secs(1)));
-                self.first_seen.lock().insert(meta.key.clone(), seen);
-            }
+            self.ages.lock().resume(&namespace.0, Timestamp::now(), Moment::now());
         }
         let queue = queue.clone();
         self.namespaces.subscribe(move |change| {
@@ -76,7 +70,7 @@ impl Reconciler for Controller {
     }
 
     fn restored(&self) {
-        self.first_seen.lock().clear();
+        *self.ages.lock() = Ages::default();
     }
 
     fn backlog(&self) -> Vec<Key> {
@@ -89,10 +83,10 @@ impl Reconciler for Controller {
 
     async fn reconcile(&self, key: &Key, context: &Context) -> Result<Action, Failure> {
         let Some(cached) = self.namespaces.get(key).filter(|namespace| namespace.0.is_deleting()) else {
-            self.first_seen.lock().remove(key);
+            self.ages.lock().forget(key);
             return Ok(Action::await_change());
         };
-        let age = self.age_of_deletion(key, &cached.0.uid);
+        let age = self.ages.lock().of(&cached.0, Moment::now());
         if age < GRACE {
             return Ok(Action::requeue(GRACE - age));
         }
@@ -131,18 +125,6 @@ impl Reconciler for Controller {
         }
         finalize(&context.api, path, namespace, &finalizers).await?;
         Ok(Action::await_change())
-    }
-}
-
-impl Controller {
-    fn age_of_deletion(&self, key: &Key, uid: &Text) -> Duration {
-        let now = Moment::now();
-        let mut first_seen = self.first_seen.lock();
-        let entry = first_seen.entry(key.clone()).or_insert_with(|| (uid.clone(), now, Duration::ZERO));
-        if entry.0 != *uid {
-            *entry = (uid.clone(), now, Duration::ZERO);
-        }
-        now.since(entry.1) + entry.2
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes one owner's slices, for both controllers that keep some.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::metrics::{self, Churn};
 use super::pack::{self, Wanted, Write};
-use super::view::{MANAGER_LABEL, SERVICE_LABEL, Slice};
+use super::view::{Endpoint, MANAGER_LABEL, SERVICE_LABEL, Slice};
 use crate::cache::{AnyCache, Cache, Key, Meta, Owner, Term};
 use crate::client::{Api, Error};
 use crate::controllers::network::view::{Family, Strings, TRIGGER_TIME, labels_with};
@@ -149,16 +149,22 @@ impl Shelf {
                 outcome =
                     outcome.and(written.map(|_| self.metrics.changes.with_label_values(&[operation]).inc()));
             }
+            // The surplus may hold endpoints that are in no other slice yet.
+            if outcome.is_err() {
+                let moving = HashSet::<_>::from_iter(
+                    plan.write.iter().flat_map(|it| &it.endpoints).map(Endpoint::identity),
+                );
+                surplus
+                    .retain(|slice| !slice.body.endpoints().iter().any(|it| moving.contains(&it.identity())));
+            }
         }
-        // The surplus may hold endpoints that are in no other slice yet.
-        outcome?;
         let delete = async |slice: &Arc<Slice>| {
             let version = slice.meta.version.to_string();
             api.delete(slice.meta.key.path(resource), &slice.meta.uid, Some(&version), None).await?;
             self.metrics.changes.with_label_values(&["delete"]).inc();
             Ok(())
         };
-        all(surplus.iter().map(delete).collect()).await.outcome.map(|()| churn)
+        outcome.and(all(surplus.iter().map(delete).collect()).await.outcome).map(|()| churn)
     }
 }
 

@@ -8,11 +8,14 @@ use crate::controllers::workload::node::{Node, Taint, TaintEffect};
 
 const PREFIX: &str = "node.kubernetes.io/";
 const UNREADINESS: [&str; 2] = ["not-ready", "unreachable"];
-const TROUBLES: [(&str, &str); 4] = [
-    ("MemoryPressure", "memory-pressure"),
-    ("DiskPressure", "disk-pressure"),
-    ("PIDPressure", "pid-pressure"),
-    ("NetworkUnavailable", "network-unavailable"),
+/// The conditions that keep new pods away, each with its taint.
+const TROUBLES: [(&str, Truth, &str); 6] = [
+    ("Ready", Truth::False, UNREADINESS[0]),
+    ("Ready", Truth::Unknown, UNREADINESS[1]),
+    ("MemoryPressure", Truth::True, "memory-pressure"),
+    ("DiskPressure", Truth::True, "disk-pressure"),
+    ("PIDPressure", Truth::True, "pid-pressure"),
+    ("NetworkUnavailable", Truth::True, "network-unavailable"),
 ];
 
 /// What is to become of the taint that evicts from a node that is not ready.
@@ -48,16 +51,14 @@ pub(in crate::controllers::node) fn corrected(
         Some(Truth::Unknown) => Some(UNREADINESS[1]),
         Some(Truth::True | Truth::Other(_)) | None => None,
     };
-    let troubles =
-        TROUBLES.iter().filter(|(kind, _)| node.condition(kind) == Some(Truth::True)).map(|it| it.1);
-    let repelling =
-        unreadiness.into_iter().chain(troubles).chain(node.is_unschedulable.then_some("unschedulable"));
+    let troubles = TROUBLES.into_iter().filter(|(kind, status, _)| node.lists(kind, status)).map(|it| it.2);
+    let repelling = troubles.chain(node.is_unschedulable.then_some("unschedulable"));
     let evicts = eviction == Eviction::Begin || (eviction == Eviction::AsItIs && is_being_evicted(node));
     let evicting = unreadiness.filter(|_| evicts).map(|name| (name, TaintEffect::NoExecute));
     let mut missing = Vec::from_iter(repelling.map(|name| (name, TaintEffect::NoSchedule)).chain(evicting));
 
     let is_ours = |taint: &Taint| {
-        let known = UNREADINESS.into_iter().chain(TROUBLES.map(|it| it.1)).chain(["unschedulable"]);
+        let known = TROUBLES.map(|it| it.2).into_iter().chain(["unschedulable"]);
         (is_evicting(taint) && (node.condition("Ready").is_some() || eviction == Eviction::CallOff))
             || (taint.effect == Some(TaintEffect::NoSchedule) && known.map(Some).any(|it| it == name(taint)))
     };

@@ -252,7 +252,6 @@ impl Controller {
             places.get(node).is_some_and(|it| it.pods.is_empty() && it.attachment.is_some())
         });
         let mut site = |(node_name, Place { node, attachment, pods }): (&Text, &Place)| {
-            let is_unready = node.as_ref().is_none_or(|node| !node.is_ready());
             let (is_in_use, is_out_of_service) = match node {
                 Some(node) => (
                     node.volumes_in_use.contains(&name) || !node.delegates_attachment,
@@ -280,7 +279,9 @@ impl Controller {
                 is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| it.name == name),
                 is_in_use,
                 is_out_of_service,
-                waited: since.filter(|_| self.has_timeout && is_unready).map(|since| now.since(since)),
+                waited: since
+                    .filter(|_| plan::may_time_out(node.as_deref(), self.has_timeout))
+                    .map(|since| now.since(since)),
             }
         };
         let sites = Vec::from_iter(places.iter().map(&mut site));

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use crate::cache::Text;
+use crate::controllers::workload::node::Node;
 
 /// How long a node that is not ready may claim to be using a volume that no pod needs there.
 pub(in crate::controllers::storage) const UNMOUNT_TIMEOUT: Duration = Duration::from_secs(6 * 60);
@@ -52,6 +53,11 @@ impl Site {
         let is_late = self.waited.is_some_and(|waited| waited >= UNMOUNT_TIMEOUT);
         self.is_out_of_service.then_some("out-of-service").or(is_late.then_some("timeout"))
     }
+}
+
+/// Whether [`UNMOUNT_TIMEOUT`] runs on this node, which is `None` if it has been deleted.
+pub(in crate::controllers::storage) fn may_time_out(node: Option<&Node>, has_timeout: bool) -> bool {
+    has_timeout && !node.is_some_and(Node::is_ready)
 }
 
 /// A step for each site, in their order.

@@ -11,7 +11,7 @@ use crate::cache::{AnyCache, Key, Term, Text, View, decodable_only};
 use crate::client::{Api, Error, field_equals};
 use crate::controllers::confirm;
 use crate::controllers::node::amend;
-use crate::controllers::storage::volume::{Csi, Volume};
+use crate::controllers::storage::volume::{self, Csi, Volume};
 use crate::controllers::workload::claim::{Claim, Phase};
 use crate::controllers::workload::node::{AttachedVolume, Node};
 use crate::controllers::workload::pod::Pod;
@@ -37,30 +37,22 @@ impl Controller {
     }
 
     /// Fails if the server has a pod on the node that needs the volume.
-    async fn confirm_unwanted(&self, volume: &Volume, site: &Site, api: &Api) -> Result<(), Error> {
-        // Also the claims that name the volume, in case its `claimRef` was cleared or garbled under a running pod.
-        let naming = decodable_only(|| {
-            self.claims.find([Term::Referring { namespace: "", name: &volume.meta.key.name }])
-        });
-        let named = volume.spec.claim_ref.iter().filter(|it| it.is_addressable()).map(|it| it.key());
+    async fn confirm_unwanted(&self, volume: &Text, site: &Site, api: &Api) -> Result<(), Error> {
+        // Also the claims that name the volume, in case it or its `claimRef` was removed under a running pod.
+        let naming = decodable_only(|| self.claims.find([Term::Referring { namespace: "", name: volume }]));
+        let reference = self.volumes.get(&volume::key(volume)).and_then(|it| it.spec.claim_ref.clone());
+        let named = reference.iter().filter(|it| it.is_addressable()).map(|it| it.key());
         for key in BTreeSet::from_iter(named.chain(naming.iter().map(|claim| claim.meta.key.clone()))) {
             self.confirm_unmounted(&key, volume, site, api).await?;
         }
         Ok(())
     }
 
-    async fn confirm_unmounted(
-        &self,
-        key: &Key,
-        volume: &Volume,
-        site: &Site,
-        api: &Api,
-    ) -> Result<(), Error> {
+    async fn confirm_unmounted(&self, key: &Key, volume: &Text, site: &Site, api: &Api) -> Result<(), Error> {
         // Stock's role may only list claims.
         let claim = confirm::listed::<Claim>(api, &self.claims.source().resource, key).await?;
-        let has_had_it = |claim: &Claim| {
-            claim.spec.volume_name == volume.meta.key.name && claim.status.phase != Phase::Pending
-        };
+        let has_had_it =
+            |claim: &Claim| claim.spec.volume_name == *volume && claim.status.phase != Phase::Pending;
         let Some(claim) = claim.filter(has_had_it) else { return Ok(()) };
         let pods = &self.pods.source().resource;
         let on_node = pods
@@ -125,7 +117,10 @@ impl Controller {
             (Some(Step::Detach), node, Some(attachment)) => {
                 self.confirm_node(disk, site, node.as_deref(), api).await?;
                 if place.pods.is_empty() && self.needs_attaching(disk) {
-                    for volume in volumes {
+                    let names = volumes.iter().map(|volume| &volume.meta.key.name);
+                    for volume in
+                        BTreeSet::from_iter(names.chain([&attachment.spec.source.persistent_volume_name]))
+                    {
                         self.confirm_unwanted(volume, site, api).await?;
                     }
                 }

@@ -182,6 +182,9 @@ fn misfit(claim: &Claim, volume: &Volume) -> Option<&'static str> {
 }
 
 fn bind(claim: &Claim, volume: &Arc<Volume>) -> Step {
+    if matches!(volume.status.phase, volume::Phase::Other(_)) {
+        return Step::Rest;
+    }
     let status = status(claim, Some(volume));
     if volume.spec.claim_ref.as_ref().is_none_or(|it| it.uid != claim.meta.uid) {
         Step::Reserve(volume.clone())

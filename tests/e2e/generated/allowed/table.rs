@@ -44,6 +44,31 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "A claim that its StatefulSet's retention policy no longer gives up",
+        Explains(|it| {
+            it.is_at("PersistentVolumeClaim", ".metadata.ownerReferences")
+                && ["StatefulSet", "Pod"].iter().any(|owner| it.difference.stock.contains(owner))
+                && it.any(Kind::StatefulSet, |set| set["metadata"]["generation"] != 1)
+        }),
+    ),
+    (
+        "A pod that a Job has deleted itself",
+        Explains(|it| {
+            let has_failed = |job: &Value| {
+                items(&job["status"]["conditions"]).any(|condition| condition["reason"] == "PodFailurePolicy")
+            };
+            let is_dismissed = |pod: &Value| {
+                is_deleted(pod)
+                    && pod["status"]["phase"] == "Failed"
+                    && pod["metadata"]["finalizers"].is_null()
+            };
+            of(it.stock, Kind::Job).any(has_failed)
+                && of(it.candidate, Kind::Job)
+                    .all(|job| !has_failed(job) && job["metadata"]["generation"] != 1)
+                && of(it.candidate, Kind::Pod).any(is_dismissed)
+        }),
+    ),
+    (
         "A Deployment that is rolled back",
         Explains(|it| {
             it.is_at("Deployment", ".status.conditions")

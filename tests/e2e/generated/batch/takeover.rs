@@ -64,6 +64,7 @@ impl Batch<'_> {
         let outcome = |((run, mut before), mut after): ((Run, Holdings), Holdings)| {
             let mut outcome = Outcome {
                 script: run.taken,
+                has_void_step: stock.void_steps.lock().contains(&run.slot),
                 ending: run.ending.unwrap_or(Ending::Completed),
                 differences: Vec::new(),
             };

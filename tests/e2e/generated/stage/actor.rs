@@ -28,6 +28,14 @@ pub struct Actor<'a> {
 impl Actor<'_> {
     /// False if the action has no target, or is refused.
     pub async fn perform(&self, action: &Action, mode: Mode) -> bool {
+        let has_acted = self.attempt(action, mode).await;
+        if mode == Mode::Real && !has_acted {
+            self.stage.void_steps.lock().push(self.slot);
+        }
+        has_acted
+    }
+
+    async fn attempt(&self, action: &Action, mode: Mode) -> bool {
         match action {
             Action::Start => true,
             Action::Create { object, edits } => {

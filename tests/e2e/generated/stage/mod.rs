@@ -8,6 +8,7 @@ mod mirror;
 mod server;
 mod slot;
 
+use parking_lot::Mutex;
 use regent::sandbox::ControlPlane;
 use serde_json::json;
 use tempfile::TempDir;
@@ -27,6 +28,8 @@ pub struct Stage {
     pub mirror: Mirror,
     pub server: Server,
     pub cluster: Cluster,
+    /// The scenario of each step that had no effect.
+    pub void_steps: Mutex<Vec<Slot>>,
     audit: TempDir,
 }
 
@@ -77,7 +80,7 @@ impl Stage {
         let cluster = cluster.with_metrics_api().await;
         let mirror = Mirror::new(server.clone(), slots);
         mirror.follow().await;
-        Self { mirror, server, cluster, audit }
+        Self { mirror, server, cluster, void_steps: Mutex::default(), audit }
     }
 
     pub fn actor(&self, slot: Slot) -> Actor<'_> {

@@ -72,6 +72,8 @@ pub fn quota(rng: &mut Rng) -> Theme {
     let exposed = service().with(spec(json!({"type": rng.pick(&["ClusterIP", "NodePort", "LoadBalancer"])})));
     let mut opening = vec![create(pod_on("a", "node-a")), create(pod("b"))];
     opening.push(create(rng.pick(&[exposed, claim("data"), widget(1)])));
+    let limits = json!({"limits": [{"type": "Container", "max": {"cpu": "4"}}]});
+    opening.push(create(Kind::LimitRange.object("web").with(spec(limits))));
     opening.push(create(Kind::ResourceQuota.object("web").with(spec(body))));
     Theme { opening, moves: pod_moves(rng) }
 }
