@@ -1,6 +1,6 @@
 //! What a change of leader costs under stock and under Regent, by the API server's audit log.
 //!
-//! `cargo bench --bench handover`. `docs/testing.md` gives the options and the method.
+//! `cargo bench --bench handover [-- PART... --NAME=N...]`. `docs/testing.md` gives the parts, the options and the method.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, unreachable_pub)]
 
@@ -16,6 +16,7 @@ mod report;
 mod rollout;
 mod short_lease;
 mod stale;
+mod stalls;
 
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,7 @@ use harness::Cluster;
 use pair::{Build, Pair, Setup, Timing};
 use report::{Samples, Table};
 use rollout::PODS_PER_DEPLOYMENT;
+use stalls::Stall;
 
 const SHORT: Timing = [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
 const NODES: u16 = 10;
@@ -47,26 +49,25 @@ async fn main() {
         ("--kill-rounds", 2),
         ("--stock-rounds", 1),
         ("--lease-seconds", 15),
+        ("--stall-seconds", 60),
+        ("--hanging-kinds", 70),
     ];
-    let Some([pods, scale, rounds, kill_rounds, stock_rounds, lease]) = options::read(defaults) else {
+    let Some((parts, [pods, scale, rounds, kill_rounds, stock_rounds, lease, stall, kinds])) =
+        options::read_with_parts(&["gaps", "stalls"], defaults)
+    else {
         return;
     };
     let timing = [15, 10, 2].map(|share| Duration::from_millis(u64::from(lease) * share * 1000 / 15));
     let pods = pods.next_multiple_of(PODS_PER_DEPLOYMENT);
     let plan = Plan { pods, scale, rounds, kill_rounds, stock_rounds, timing };
 
-    let (start, cluster) = (Instant::now(), Cluster::dedicated().await);
-    cluster.install_fence().await;
-    let mut gaps =
-        Table::new(format!("Gaps, with Lease timings {timing:?}"), &["stock", "Regent"]).with_ratio();
-    let small_kill = plan.gaps(&cluster, "small cluster", &mut gaps).await;
-    plan.scale_ups(&cluster, &mut gaps).await;
-    let stale = plan.stale_writes(&cluster).await;
-    let leases = plan.leases(&cluster, small_kill).await;
-    let cluster = cluster.with_nodes(NODES).await;
-    plan.fill(&cluster).await;
-    plan.gaps(&cluster, &format!("{pods} pods"), &mut gaps).await;
-    println!("\n{gaps}\n{stale}\n{leases}");
+    let start = Instant::now();
+    if parts.contains(&"gaps") {
+        plan.changes_of_leader().await;
+    }
+    if parts.contains(&"stalls") {
+        println!("\n{}", plan.stalls(Duration::from_secs(stall.into()), kinds).await);
+    }
     println!(
         "Several rounds are given as median (worst, rounds). The run took {} s.",
         start.elapsed().as_secs()
@@ -76,6 +77,41 @@ async fn main() {
 impl Plan {
     fn setup<'a>(&self, cluster: &'a Cluster, build: Build) -> Setup<'a> {
         Setup { cluster, build, timing: self.timing, flags: &[] }
+    }
+
+    async fn changes_of_leader(&self) {
+        let cluster = Cluster::dedicated().await;
+        cluster.install_fence().await;
+        let mut gaps =
+            Table::new(format!("Gaps, with Lease timings {:?}", self.timing), &["stock", "Regent"])
+                .with_ratio();
+        let small_kill = self.gaps(&cluster, "small cluster", &mut gaps).await;
+        self.scale_ups(&cluster, &mut gaps).await;
+        let stale = self.stale_writes(&cluster).await;
+        let leases = self.leases(&cluster, small_kill).await;
+        let cluster = cluster.with_nodes(NODES).await;
+        self.fill(&cluster).await;
+        self.gaps(&cluster, &format!("{} pods", self.pods), &mut gaps).await;
+        println!("\n{gaps}\n{stale}\n{leases}");
+    }
+
+    async fn stalls(&self, limit: Duration, kinds: u32) -> Table {
+        let cluster = Cluster::dedicated().await;
+        cluster.install_fence().await;
+        let title = format!("Stalls until the first pod (ms); inf is over {limit:?}");
+        let mut table = Table::new(title, &["stock", "Regent"]).with_ratio();
+        let setups = [Build::Stock, Build::Regent].map(|build| self.setup(&cluster, build));
+        for (stall, row) in Stall::ALL {
+            for setup in setups {
+                table.put(row, Samples::one(stall.provoke(setup, limit).await));
+            }
+        }
+        let _webhook = stalls::hanging_kinds(&cluster, kinds).await;
+        for setup in setups {
+            let row = format!("a takeover, while {kinds} kinds' conversions hang");
+            table.put(row, Samples::one(stalls::after_takeover(setup).await));
+        }
+        table
     }
 
     /// Returns Regent's times from SIGKILL.
