@@ -1,6 +1,7 @@
 //! Nothing is destroyed for a reason that only a cache has.
 
 use http::Method;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::differential::Side;
@@ -8,8 +9,8 @@ use crate::differential::cluster_manifests::{
     attaching_node, claim, conditions, device_template, mounting, placed, running_at, service, volume,
 };
 use crate::differential::manifests::{
-    With, autoscaler, daemon, guest_node, job, metadata, object, out_of_service, pod_spec, spec, stateful,
-    with_claim, workload,
+    With, autoscaler, cron, daemon, guest_node, job, metadata, object, out_of_service, pod_spec, spec,
+    stateful, with_claim, workload,
 };
 use crate::harness::{Cluster, Fault, Match, Proxy, eventually, holds};
 
@@ -83,6 +84,23 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
         mislead(&side, &key, spec(json!({field: 0}))).await;
         asks_twice(&proxy, &format!("/{ns}/{plural}/web"), "").await;
         assert!(!side.kubectl.run("get pvc --output=json").await.contains("ownerReferences"));
+    }
+
+    let (mut replacing, ns) = side("replacing").await;
+    let last_ran = |hours| {
+        let time = Timestamp::now() - SignedDuration::from_hours(hours);
+        json!({"status": {"lastScheduleTime": format!("{time:.0}")}})
+    };
+    replacing.create(cron(json!({"schedule": "@every 20h", "concurrencyPolicy": "Replace"}))).await;
+    replacing.patch("CronJob/web", "status", &last_ran(25)).await;
+    replacing.patch("CronJob/web", "", &spec(json!({"suspend": false}))).await;
+    replacing.kubectl.run("wait cronjob/web --for=jsonpath={.status.active[0]}").await;
+    // As an earlier version of it, for which a slot is still due.
+    for hours in [30, 31] {
+        let reads = Match::request(Method::GET, &format!("/{ns}/cronjobs/web"));
+        let before = proxy.seen(&reads).len();
+        mislead(&replacing, "CronJob/web", last_ran(hours).with(metadata(json!({"generation": 1})))).await;
+        eventually("it has read the CronJob", async || holds!(proxy.seen(&reads).len() > before)).await;
     }
 
     let (mut capped, ns) = side("capped").await;
@@ -181,6 +199,18 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
     doomed.create(object("ConfigMap", "kept")).await;
     mislead(&doomed, "Namespace/{ns}", metadata(json!({"deletionTimestamp": "2020-01-01T00:00:00Z"}))).await;
     asks_twice(&proxy, &format!("/namespaces/{ns}"), "").await;
-    let volume = format!("get pv/{}-disk --output=jsonpath={{.status.phase}}", bound.namespace);
-    assert_eq!(bound.kubectl.run(&volume).await, "Bound");
+    let phase = format!("get pv/{}-disk --output=jsonpath={{.status.phase}}", bound.namespace);
+    assert_eq!(bound.kubectl.run(&phase).await, "Bound");
+
+    // A bound pair comes back from a backup, and only the claim has reached the caches.
+    let (mut restored, ns) = side("restored").await;
+    proxy.inject(Match::watch("/persistentvolumes"), Fault::HoldEvents);
+    let reserved = spec(json!({"claimRef": {"namespace": "{ns}", "name": "data"}}));
+    restored.create(volume("disk", "1Gi").with(reserved)).await;
+    let completed = metadata(json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}));
+    restored
+        .create(claim("data", "1Gi").with(completed).with(spec(json!({"volumeName": "{ns}-disk"}))))
+        .await;
+    asks_twice(&proxy, "/persistentvolumes", &format!("{ns}-disk")).await;
+    assert_ne!(restored.kubectl.run("get pvc/data --output=jsonpath={.status.phase}").await, "Lost");
 }

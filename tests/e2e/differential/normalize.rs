@@ -38,6 +38,8 @@ const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 pub struct Normalizer {
     uids: BTreeMap<String, String>,
     hashes: BTreeMap<String, String>,
+    /// The first hash for each owner's UID and alias.
+    revisions: BTreeMap<(String, String), String>,
     prefixes: BTreeSet<String>,
     namespace: Option<String>,
     keeps_dates: bool,
@@ -76,7 +78,13 @@ impl Normalizer {
             if let Some(hash) = template["metadata"]["labels"][HASH_LABEL].as_str() {
                 let mut template = template.clone();
                 self.walk(&mut template);
-                self.hashes.entry(hash.into()).or_insert_with(|| hash_alias(template));
+                let mut alias = hash_alias(template);
+                // After a collision, one Deployment has had two ReplicaSets for a template.
+                let owner = text(&metadata["ownerReferences"][0]["uid"]);
+                if self.revisions.entry((owner.into(), alias.clone())).or_insert(hash.into()) != hash {
+                    alias.push('\'');
+                }
+                self.hashes.entry(hash.into()).or_insert(alias);
             }
             // A DaemonSet's. The hashes of a StatefulSet are stock's own.
             if let Some(hash) = metadata["labels"]["controller-revision-hash"].as_str()

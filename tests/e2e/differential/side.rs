@@ -49,7 +49,7 @@ impl<'a> Side<'a> {
             namespace: namespace.into(),
             kinds: BTreeMap::new(),
             uids: BTreeMap::new(),
-            audit_offset: 0,
+            audit_offset: cluster.audit_end(),
             creations: BTreeMap::new(),
         };
         kinds.iter().for_each(|(version, kind)| side.also_observe(version, kind));
@@ -164,7 +164,7 @@ impl<'a> Side<'a> {
             let whole_object = event.object.subresource.is_empty() && event.object.resource != "events";
             // Stock may replace a slice where it could have kept it.
             let whole_object = whole_object && event.object.resource != "endpointslices";
-            let by_manager = event.user.username.starts_with("system:");
+            let by_manager = event.user.username.strip_prefix("system:").is_some_and(|it| it != "apiserver");
             if event.verb == Verb::Create && event.succeeded() && whole_object && by_manager {
                 *self.creations.entry(event.object.resource).or_default() += 1;
             }

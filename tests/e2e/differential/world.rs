@@ -15,8 +15,7 @@ pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
 impl World {
     pub fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
         let mut entries = BTreeMap::from([(CREATIONS.into(), vec![json!(creations)])]);
-        // The API server's own check of addresses now and then races with a new Service.
-        for object in objects.filter(|it| it["reportingComponent"] != "ipallocator-repair-controller") {
+        for object in objects.filter(|it| !tells_of_a_race(it)) {
             if object["kind"] == "Event" {
                 let about = &object["involvedObject"];
                 let [level, reason, kind, name] =
@@ -93,4 +92,10 @@ impl World {
     pub fn has_event(&self, reason: &str) -> bool {
         self.0.values().flatten().any(|entry| entry["reason"] == reason)
     }
+}
+
+/// The API server's own check of addresses now and then races with a new Service, and stock with its own caches.
+fn tells_of_a_race(event: &Value) -> bool {
+    event["reportingComponent"] == "ipallocator-repair-controller"
+        || text(&event["message"]).contains("Operation cannot be fulfilled on")
 }

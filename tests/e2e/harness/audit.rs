@@ -158,6 +158,11 @@ impl Cluster {
         self.audit_since(&mut 0, "")
     }
 
+    /// The offset at which the next event will be.
+    pub fn audit_end(&self) -> u64 {
+        std::fs::metadata(self.path(File::AuditLog)).map_or(0, |log| log.len())
+    }
+
     /// The events past the byte `offset` whose text contains `needle`. Moves `offset` to the end.
     pub fn audit_since(&self, offset: &mut u64, needle: &str) -> Vec<AuditEvent> {
         read_audit(&self.path(File::AuditLog), offset, |line| line.contains(needle))
