@@ -116,8 +116,9 @@ impl History {
         (owners, owner): (&dyn AnyCache, &impl Selecting),
         raw: &Raw,
         revisions: &Cache<Revision>,
+        may_change_hands: impl Fn(&Revision) -> bool,
     ) -> Result<Option<Self>, Error> {
-        let claims = Claims::of(owner, revisions, |_| true);
+        let claims = Claims::of(owner, revisions, may_change_hands);
         let is_settled = claims.settle(api, (owners, owner.meta()), revisions).await?;
         let template = Template::of(raw)?;
         Ok(is_settled.then(|| Self::new(claims.kept, template)))

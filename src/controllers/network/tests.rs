@@ -166,6 +166,18 @@ fn mirroring_splits_families_and_keeps_the_ready_within_its_limit() {
 }
 
 #[test]
+fn mirroring_joins_the_ports_of_the_same_addresses_unless_they_share_a_name() {
+    let subset =
+        |name, port| json!({"addresses": [{"ip": "10.0.0.1"}], "ports": [{"name": name, "port": port}]});
+    let ports = |second| {
+        let (wanted, _) = mirror(&decode(json!({"subsets": [subset("a", 80), subset(second, 81)]})), 9);
+        Vec::from_iter(wanted.keys().map(|(_, ports)| Vec::from_iter(ports.iter().map(|it| it.port))))
+    };
+    assert_eq!(ports("b"), [[80, 81]]);
+    assert_eq!(ports("a"), [[80], [81]]);
+}
+
+#[test]
 fn a_range_is_needed_while_it_alone_covers_an_address() {
     let range = |cidr: &str, deleted| {
         Arc::new(decode(json!({"metadata": {"deletionTimestamp": deleted}, "spec": {"cidrs": [cidr]}})))

@@ -106,7 +106,7 @@ impl Reconciler for Controller {
         let pods = Claims::of(&*set, &self.pods, |_| true);
         self.unconfirmed.prune(key, Some(&set.meta), &pods.kept);
         let has_all_pods = pods.settle(api, (&*self.sets, &set.meta), &*self.pods).await?;
-        let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions).await?;
+        let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions, |_| true).await?;
         let Some(history) = history.filter(|_| has_all_pods) else { return Ok(Action::await_change()) };
         if !history.label(api, &self.revisions.source().resource).await? {
             return Ok(Action::await_change());

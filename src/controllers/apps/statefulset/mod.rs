@@ -92,7 +92,9 @@ impl Reconciler for Controller {
         let pods =
             Claims::among(&*set, &self.pods, |pod| set.ordinal_of(&pod.meta.key.name).is_some(), |_| true);
         let has_all_pods = pods.settle(api, (&*self.sets, &set.meta), &*self.pods).await?;
-        let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions).await?;
+        // As under stock, a relabelled revision keeps its owner, and so still goes with the set.
+        let is_orphan = |revision: &Revision| revision.meta.controller().is_none();
+        let history = History::claim(api, (&*self.sets, &*set), &set.raw, &self.revisions, is_orphan).await?;
         let Some(history) = history.filter(|_| has_all_pods) else { return Ok(Action::await_change()) };
 
         let collisions = set.status.collision_count.unwrap_or(0);

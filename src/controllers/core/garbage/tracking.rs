@@ -88,7 +88,9 @@ impl Collector {
         let Some(queue) = self.term.get().map(|term| &term.queue) else { return };
         let graph = self.graph();
         let has_new_owners = change.old.zip(change.new).is_none_or(|(old, new)| old.owners != new.owners);
-        if let Some(new) = change.new.filter(|new| has_new_owners || new.is_deleting())
+        // A restore of etcd can take a deletion back, and the list that shows so may come after the backlog.
+        let is_or_was_deleting = change.both().any(Meta::is_deleting);
+        if let Some(new) = change.new.filter(|_| has_new_owners || is_or_was_deleting)
             && needs_attention(&graph, new)
         {
             queue.add(Node::new(resource, new));

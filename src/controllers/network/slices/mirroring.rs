@@ -1,5 +1,6 @@
 //! Copies the Endpoints that a user keeps for a Service without a selector into EndpointSlices.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,8 @@ use crate::cache::{AnyCache, Cache, Key};
 use crate::controllers::address::parse_ip;
 use crate::controllers::confirm;
 use crate::controllers::network::endpoints::Endpoints;
-use crate::controllers::network::endpoints::plan::Address;
-use crate::controllers::network::view::{Family, LOCK, Service, TRIGGER_TIME, labels_with};
+use crate::controllers::network::endpoints::plan::{Address, Subset};
+use crate::controllers::network::view::{Family, LOCK, Port, Service, TRIGGER_TIME, labels_with};
 use crate::controllers::object::Selects;
 use crate::controllers::setup::{Setup, SetupError};
 use crate::controllers::workload::ownership::{controller_reference, wake_on_change};
@@ -124,15 +125,43 @@ fn is_mirrored(service: Option<&Service>, endpoints: &Endpoints) -> bool {
         && !endpoints.annotations.contains_key(LOCK)
 }
 
+/// Addresses with their readiness, by IP and the UID of their target.
+type Members<'a> = BTreeMap<(&'a str, &'a str), (&'a Address, bool)>;
+
+/// Ports that have the same addresses go together, as in stock's slices, so that a swap rewrites none.
+fn regroup(subsets: &BTreeSet<Subset>) -> Vec<(BTreeSet<Port>, Members<'_>)> {
+    let mut by_port = BTreeMap::<Option<&Port>, Members<'_>>::new();
+    for subset in subsets {
+        for port in subset.ports.iter().map(Some).chain(subset.ports.is_empty().then_some(None)) {
+            let members = by_port.entry(port).or_default();
+            for (addresses, is_ready) in [(&subset.addresses, true), (&subset.not_ready_addresses, false)] {
+                for address in addresses {
+                    let uid = address.target_ref.as_ref().map_or("", |target| &target.uid);
+                    members.entry((&address.ip, uid)).or_insert((address, true)).1 &= is_ready;
+                }
+            }
+        }
+    }
+    let mut groups = Vec::<(BTreeSet<Port>, Members<'_>)>::new();
+    for (port, members) in by_port {
+        // The server refuses a slice in which two ports have one name.
+        let has_room =
+            |ports: &BTreeSet<Port>| ports.iter().all(|it| port.is_none_or(|port| it.name != port.name));
+        match groups.iter_mut().find(|(ports, others)| *others == members && has_room(ports)) {
+            Some((ports, _)) => ports.extend(port.cloned()),
+            None => groups.push((port.into_iter().cloned().collect(), members)),
+        }
+    }
+    groups
+}
+
 /// Also returns how many addresses were left out.
 pub(in crate::controllers::network) fn mirror(source: &Endpoints, per_subset: usize) -> (Wanted, usize) {
     let (mut wanted, mut skipped) = (Wanted::new(), 0);
-    for subset in &source.body.subsets {
-        let all = subset
-            .addresses
-            .iter()
-            .map(|it| (it, true))
-            .chain(subset.not_ready_addresses.iter().map(|it| (it, false)));
+    for (ports, members) in regroup(&source.body.subsets) {
+        let all = [true, false]
+            .into_iter()
+            .flat_map(|is_ready| members.values().copied().filter(move |member| member.1 == is_ready));
         skipped += all.clone().count();
         let valid = all.filter_map(|(it, is_ready)| Some((parse_ip(&it.ip)?, it.clone(), is_ready)));
         for (ip, Address { hostname, node_name, target_ref, .. }, is_ready) in valid.take(per_subset) {
@@ -145,7 +174,7 @@ pub(in crate::controllers::network) fn mirror(source: &Endpoints, per_subset: us
                 target_ref,
                 ..Endpoint::default()
             };
-            wanted.entry((Family::of(ip), subset.ports.clone())).or_default().push(endpoint);
+            wanted.entry((Family::of(ip), ports.clone())).or_default().push(endpoint);
             skipped -= 1;
         }
     }

@@ -166,6 +166,7 @@ impl Controller {
                 .filter(|it| spec.covers_claim(&it.attribute_classes()))
                 .map(|it| measure.of_claim(it))
                 .sum(),
+            Measure::Objects(resource) if self.cache_of(resource).is_none() => return Err(LATER),
             _ if !spec.is_unscoped() => Sum::default(),
             Measure::Services | Measure::NodePorts | Measure::LoadBalancers => {
                 self.services.find([here]).iter().map(|it| measure.of_service(it)).sum()

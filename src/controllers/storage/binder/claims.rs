@@ -77,12 +77,17 @@ pub(in crate::controllers::storage) fn plan(
         return Step::Rest;
     }
     let is_bound = claim.annotations.contains_key(COMPLETED);
-    if !is_bound && claim.spec.volume_name.is_empty() {
-        let (step, mut pending) = (seek(claim, volumes, classes, provisions), status(claim, None));
-        // A status that came with a backup would otherwise say that it has a volume.
+    // A status that came with a backup would otherwise say that it has a volume.
+    let pending_or = |step| {
+        let mut pending = status(claim, None);
         pending.phase = Phase::Pending;
-        let is_idle = matches!(step, Step::Wait(Obstacle::NoConsumer | Obstacle::NoVolume));
-        return if is_idle && pending != claim.status { Step::SetStatus(pending, None) } else { step };
+        if pending == claim.status { step } else { Step::SetStatus(pending, None) }
+    };
+    if !is_bound && claim.spec.volume_name.is_empty() {
+        return match seek(claim, volumes, classes, provisions) {
+            idle @ Step::Wait(Obstacle::NoConsumer | Obstacle::NoVolume) => pending_or(idle),
+            step => step,
+        };
     }
     let lost = |loss| match claim.status.phase {
         Phase::Lost => Step::Rest,
@@ -90,7 +95,7 @@ pub(in crate::controllers::storage) fn plan(
     };
     match volumes.iter().find(|volume| volume.meta.key.name == claim.spec.volume_name) {
         None if is_bound => lost(Loss::VolumeGone),
-        None => Step::Rest,
+        None => pending_or(Step::Rest),
         // Only a bound volume is protected, so this one is about to go, and the claim would be lost for good.
         Some(volume)
             if !is_bound && volume.meta.is_deleting() && volume.status.phase != volume::Phase::Bound =>

@@ -18,6 +18,8 @@ pub struct Case<'a> {
     pub difference: &'a Difference,
     pub stock: &'a Objects<'a>,
     pub candidate: &'a Objects<'a>,
+    /// The candidate, in the middle of a step.
+    pub was_killed: bool,
 }
 
 enum Allowance {

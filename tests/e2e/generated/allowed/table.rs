@@ -114,8 +114,9 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
                         .any(|path| it.is_at("ResourceClaim", path))
                     && of(it.candidate, Kind::ResourceClaim)
                         .all(|claim| claim["status"]["reservedFor"].is_null());
-            let is_for_the_deleted =
-                it.is_at("ControllerRevision", "") || it.difference.path == ".controllerrevisions";
+            let is_for_the_deleted = it.is_at("ControllerRevision", "")
+                || it.difference.path == ".controllerrevisions"
+                || it.is_at("StatefulSet", ".status") && it.difference.path.ends_with("Revision");
             is_for_the_ended
                 && it.any(Kind::Pod, |pod| {
                     is_deleted(pod) || ["Succeeded", "Failed"].contains(&text(&pod["status"]["phase"]))
@@ -248,6 +249,64 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
                         && claim["status"]["allocation"].is_null()
                         && !is_deleted(claim)
                 })
+        }),
+    ),
+    (
+        "An autoscaler's `lastScaleTime` after a crash",
+        Explains(|it| it.was_killed && it.is_at("HorizontalPodAutoscaler", ".status.lastScaleTime")),
+    ),
+    (
+        "Another's finalizer that an object lists twice",
+        Explains(|it| {
+            let repeats = |object: &Value| {
+                let mut seen = std::collections::BTreeSet::new();
+                let names = items(&object["metadata"]["finalizers"]).map(text);
+                names.filter(|name| name.starts_with("example.com/")).any(|name| !seen.insert(name))
+            };
+            it.difference.path.starts_with(".metadata.finalizers")
+                && it.candidate.iter().any(|(kind, object)| it.is_at(kind.name(), "") && repeats(object))
+        }),
+    ),
+    (
+        "One refused write of a StatefulSet",
+        Explains(|it| {
+            let claims = |side| of(side, Kind::PersistentVolumeClaim).count();
+            let lacks_pods = |set: &Value| {
+                set["spec"]["podManagementPolicy"] == "Parallel"
+                    && set["spec"]["replicas"].as_u64() > Some(of(it.stock, Kind::Pod).count() as u64)
+            };
+            (it.is_at("PersistentVolumeClaim", "") || it.difference.path == ".persistentvolumeclaims")
+                && claims(it.candidate) > claims(it.stock)
+                && of(it.stock, Kind::StatefulSet).any(lacks_pods)
+        }),
+    ),
+    (
+        "An object that owns itself",
+        Explains(|it| {
+            it.stock.iter().any(|(_, object)| {
+                let metadata = &object["metadata"];
+                items(&metadata["finalizers"]).any(|it| it == "foregroundDeletion")
+                    && items(&metadata["ownerReferences"]).any(|owner| owner["uid"] == metadata["uid"])
+            })
+        }),
+    ),
+    (
+        "A ResourceClaim that is also reserved for something other than a pod",
+        Explains(|it| {
+            it.is_at("ResourceClaim", ".status.reservedFor")
+                && of(it.candidate, Kind::ResourceClaim)
+                    .flat_map(|claim| items(&claim["status"]["reservedFor"]))
+                    .any(|user| user["resource"] != "pods" || !text(&user["apiGroup"]).is_empty())
+        }),
+    ),
+    (
+        "Subsets of an Endpoints that give one name to two ports",
+        Explains(|it| {
+            let clashes = |endpoints: &Value| {
+                let ports = || items(&endpoints["subsets"]).flat_map(|it| items(&it["ports"]));
+                ports().any(|one| ports().any(|other| one["name"] == other["name"] && one != other))
+            };
+            it.is_at("EndpointSlice", "") && of(it.stock, Kind::Endpoints).any(clashes)
         }),
     ),
     ("A ResourceClaim from a template", Explains(|it| it.is_at("ResourceClaim", ".metadata.uid"))),

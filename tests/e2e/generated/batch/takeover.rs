@@ -8,6 +8,7 @@ use super::{Batch, QUIET, Run, quiet};
 use crate::differential::{Difference, compared};
 use crate::generated::allowed::{self, Case};
 use crate::generated::outcome::{Ending, Judge, Outcome};
+use crate::generated::script::{Fault, Script};
 use crate::generated::stage::{Holdings, Program, Slot, View};
 use crate::harness::{AuditEvent, Replica};
 
@@ -21,10 +22,15 @@ fn overlook(
     differences: &mut BTreeSet<Difference>,
     stock: &Holdings,
     candidate: &Holdings,
+    script: &Script,
 ) -> Option<Ending> {
+    let was_killed = script.0.iter().any(|step| matches!(step.fault, Some(Fault::Killed(_))));
     let (stock, candidate, mut row) = (&Vec::from_iter(stock.raw()), &Vec::from_iter(candidate.raw()), None);
     differences.retain(|difference| {
-        Case { difference, stock, candidate }.explanation().inspect(|it| row = Some(*it)).is_none()
+        Case { difference, stock, candidate, was_killed }
+            .explanation()
+            .inspect(|it| row = Some(*it))
+            .is_none()
     });
     row.map(Ending::Excused)
 }
@@ -43,7 +49,7 @@ impl Batch<'_> {
         kill(&restarted).await;
         quiet(&[stock], QUIET / 4).await;
         for run in runs.iter_mut().filter(|run| run.ending.is_none() && !run.differences.is_empty()) {
-            let excused = overlook(&mut run.differences, &ours[run.slot.0], &theirs[run.slot.0]);
+            let excused = overlook(&mut run.differences, &ours[run.slot.0], &theirs[run.slot.0], &run.taken);
             let still = run.compare([stock, self.candidate]);
             run.differences
                 .retain(|it| still.iter().any(|other| (&other.key, &other.path) == (&it.key, &it.path)));
@@ -71,7 +77,8 @@ impl Batch<'_> {
             if outcome.ending != Ending::Restless && allowed::excuse(&Vec::from_iter(before.raw())).is_none()
             {
                 let mut written = self.written(run.slot, &before.view(), &after.view(), &writes);
-                outcome.ending = overlook(&mut written, &before, &after).unwrap_or(outcome.ending);
+                outcome.ending =
+                    overlook(&mut written, &before, &after, &outcome.script).unwrap_or(outcome.ending);
                 outcome.differences.extend(run.differences.into_iter().map(|it| (Judge::State, it)));
                 outcome.differences.extend(written.into_iter().map(|it| (Judge::Takeover, it)));
             }
