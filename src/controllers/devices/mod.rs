@@ -176,21 +176,28 @@ impl Controller {
                 .iter()
                 .find(|it| it.name == wanted.name)
                 .map(|it| it.resource_claim_name.as_ref());
+            // A record without a name says that none is needed.
+            if recorded == Some(None) {
+                continue;
+            }
+            if let Some(claim) =
+                recorded.flatten().and_then(|name| self.claims.get(&key.sibling(name.clone())))
+            {
+                // As under stock, another's claim holds the pod up until it is deleted.
+                if !own.iter().any(|it| it.meta.uid == claim.meta.uid) {
+                    return Ok(());
+                }
+                used.push(claim);
+                continue;
+            }
             // Its own are found by their annotation, since a leader may have died before it could record one.
             let made = own.iter().filter(|it| it.annotations.alias.as_ref() == Some(&wanted.name));
-            let name = match made
-                .min_by_key(|it| (Some(Some(&it.meta.key.name)) != recorded, it.meta.created, &it.meta.key))
-            {
-                // A record without a name says that none is needed.
-                _ if recorded == Some(None) => None,
-                Some(claim) if recorded == Some(Some(&claim.meta.key.name)) => {
-                    used.push(claim.clone());
-                    None
+            match made.min_by_key(|it| (it.meta.created, &it.meta.key)) {
+                Some(claim) => {
+                    news.push(json!({"name": wanted.name, "resourceClaimName": claim.meta.key.name}))
                 }
-                Some(claim) => Some(claim.meta.key.name.clone()),
                 None => return self.create(&pod, &wanted.name, template, context).await,
-            };
-            news.extend(name.map(|claim| json!({"name": wanted.name, "resourceClaimName": claim})));
+            }
         }
         if !news.is_empty() {
             return pod_status::amend(&context.api, &pod, json!({"resourceClaimStatuses": news})).await;

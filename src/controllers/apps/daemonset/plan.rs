@@ -176,9 +176,9 @@ impl Planner<'_> {
             available += i64::from(old.iter().chain(&new).any(|pod| self.is_available(pod)));
             match (&old[..], &new[..]) {
                 ([], [] | [_]) => {}
-                ([old], []) if site.fit != Fit::Wanted => {
-                    stranded.extend(self.is_available(old).then_some(*old))
-                }
+                ([old], []) if site.fit != Fit::Wanted && self.is_available(old) => stranded.push(*old),
+                // It serves nobody, and no new one will come to relieve it.
+                ([old], []) if site.fit != Fit::Wanted => self.delete((!old.has_ended()).then_some(*old)),
                 ([old], []) if self.is_available(old) => candidates.push(site.node),
                 ([_], []) => {
                     self.plan.create.push(site.node.clone());

@@ -155,7 +155,7 @@ impl Controller {
             promised.extend(ranges.clone().map(|ranges| (node.meta.uid.clone(), ranges)));
             (node, ranges)
         };
-        waiting.into_iter().map(serve).collect()
+        waiting.into_iter().filter(|node| !node.meta.is_deleting()).map(serve).collect()
     }
 
     /// Forgets a promise of a range that someone else has given away since.

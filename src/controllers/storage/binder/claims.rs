@@ -110,12 +110,12 @@ pub(in crate::controllers::storage) fn plan(
             Step::Reserve(volume.clone())
         }
         Some(volume) if volume.spec.claim_ref.is_some() && is_bound => lost(Loss::VolumeTaken),
-        Some(volume) if volume.spec.claim_ref.is_some() => Step::Wait(Obstacle::Taken),
+        Some(volume) if volume.spec.claim_ref.is_some() => pending_or(Step::Wait(Obstacle::Taken)),
         Some(volume) => match misfit(claim, volume)
             .or((volume.class() != claim.class()).then_some("its class differs"))
             .filter(|_| !is_bound)
         {
-            Some(why) => Step::Wait(Obstacle::Mismatch(why)),
+            Some(why) => pending_or(Step::Wait(Obstacle::Mismatch(why))),
             None => bind(claim, volume),
         },
     }

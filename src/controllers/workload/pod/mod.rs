@@ -185,7 +185,8 @@ impl View for Pod {
         self.meta.labels.iter().for_each(|label| emit(Term::Labelled { namespace, label: Some(label) }));
         self.rare().mounts.iter().for_each(|mount| emit(Term::Referring { namespace, name: &mount.claim }));
         let named = self.rare().devices.iter().filter_map(|it| it.resource_claim_name.as_ref());
-        named.for_each(|name| emit(Term::Referring { namespace, name }));
+        let recorded = self.rare().device_statuses.iter().filter_map(|it| it.resource_claim_name.as_ref());
+        named.chain(recorded).for_each(|name| emit(Term::Referring { namespace, name }));
         if !self.node.is_empty() {
             emit(Term::OnNode(&self.node));
         }

@@ -122,13 +122,14 @@ fn has_unreadable_expiry(secret: &Value) -> bool {
         && !(expiry.contains('T') && has_zone)
 }
 
-/// Go counts a duration in nanoseconds, and a metric in thousandths, in 64 bits, and an ordinal in 32.
+/// Go counts a duration in nanoseconds, and a metric in thousandths, in 64 bits, and an ordinal or a surge in 32.
 fn overflows(value: &Value) -> bool {
     let is_too_much = |(name, value): (&String, &Value)| match &**name {
         "activeDeadlineSeconds" | "startingDeadlineSeconds" | "tolerationSeconds" => {
             value.as_i64() > Some(i64::MAX / 1_000_000_000)
         }
         "ordinals" => value["start"].as_i64() > Some(i64::from(i32::MAX) - 5),
+        "maxSurge" => value.as_i64() > Some(i64::from(i32::MAX) - 6),
         "revision" => value.as_i64() > Some(i64::MAX - 5),
         USAGE => text(value).ends_with('E'),
         _ => overflows(value),

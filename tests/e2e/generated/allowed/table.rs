@@ -81,7 +81,9 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         "A pod that is being deleted",
         Explains(|it| {
             it.is_at("Pod", ".status.conditions")
-                && it.difference.stock.contains("Taint manager")
+                && of(it.stock, Kind::Pod)
+                    .flat_map(|pod| items(&pod["status"]["conditions"]))
+                    .any(|condition| condition["reason"] == "DeletionByTaintManager")
                 && of(it.candidate, Kind::Pod).any(is_deleted)
         }),
     ),
@@ -309,6 +311,14 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
             it.is_at("EndpointSlice", "") && of(it.stock, Kind::Endpoints).any(clashes)
         }),
     ),
+    (
+        "A mirrored slice that has lost its owner",
+        Explains(|it| {
+            it.is_at("EndpointSlice", ".metadata.ownerReferences")
+                && it.difference.candidate.contains("\"Endpoints\"")
+                && it.difference.stock == "nothing"
+        }),
+    ),
     ("A ResourceClaim from a template", Explains(|it| it.is_at("ResourceClaim", ".metadata.uid"))),
     (
         "An EndpointSlice whose ports change",
@@ -333,7 +343,9 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         "A ServiceCIDR's `Ready` condition",
         Explains(|it| {
             it.is_at("ServiceCIDR", ".status.conditions")
-                && it.difference.path.ends_with(".observedGeneration")
+                && [".observedGeneration", ".lastTransitionTime"]
+                    .iter()
+                    .any(|end| it.difference.path.ends_with(end))
         }),
     ),
     (
