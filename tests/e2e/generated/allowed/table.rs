@@ -131,7 +131,11 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
     ),
     (
         "An address that an Endpoints lists twice",
-        Explains(|it| it.is_at("EndpointSlice", ".endpoints") && it.any(Kind::Endpoints, repeats_an_address)),
+        Explains(|it| {
+            // Slices are paired by their endpoints, so other host names can show as other ports.
+            [".endpoints", ".ports"].iter().any(|path| it.is_at("EndpointSlice", path))
+                && it.any(Kind::Endpoints, repeats_an_address)
+        }),
     ),
     ("A ReplicaSet's `generation`", Erases(generation)),
     ("The annotation `pv.kubernetes.io/migrated-to`", Erases(migration)),
@@ -322,7 +326,10 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
     ("A ResourceClaim from a template", Explains(|it| it.is_at("ResourceClaim", ".metadata.uid"))),
     (
         "An EndpointSlice whose ports change",
-        Explains(|it| it.is_at("EndpointSlice", ".metadata.annotations") && it.difference.stock == "null"),
+        Explains(|it| {
+            it.is_at("EndpointSlice", ".metadata.annotations") && it.difference.stock == "null"
+                || it.is_at("EndpointSlice", ".metadata.finalizers") && it.difference.stock == "nothing"
+        }),
     ),
     (
         "A reference from a cluster-wide object to an owner in a Namespace",
