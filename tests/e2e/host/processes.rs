@@ -73,7 +73,7 @@ async fn a_second_signal_cuts_the_stop_short_and_still_leaves_nothing() {
     rig.events(2).await;
     rig.reaches("deaf", "stopping").await;
     // Signals that come closer together count as one.
-    tokio::time::sleep(Duration::from_millis(20)).await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
 
     supervisor.signal(Signal::Interrupt).unwrap();
 

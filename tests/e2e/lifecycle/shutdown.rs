@@ -59,6 +59,8 @@ async fn a_second_signal_exits_at_once() {
     drill.provoke("stuck").await;
     drill.operator.signal(Signal::Terminate);
     drill.operator.logged("stopping").await;
+    // Signals that come closer together count as one.
+    tokio::time::sleep(Duration::from_millis(500)).await;
     drill.operator.signal(Signal::Interrupt);
     assert_eq!(drill.operator.exit_code().await, Some(4));
     assert!(drill.operator.logged("second signal").await.contains("/stuck"));
