@@ -140,9 +140,10 @@ impl<V: View> Informer<V> {
             (Some(_), Next::ListFromCache) => self.list(self.trail.reach()).await,
             _ => self.list(None).await,
         };
-        let Err(error) = listed else { return Duration::ZERO };
-        let pause = self.recovery.after_list(&error);
-        self.report(&error.into());
+        let pause = self.recovery.after_list(listed.as_ref().err());
+        if let Err(error) = listed {
+            self.report(&error.into());
+        }
         pause
     }
 

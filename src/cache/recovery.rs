@@ -41,6 +41,8 @@ pub(super) struct Recovery {
     /// Whether a list has stood in for a watch since the last that worked.
     has_listed: bool,
     has_frozen: bool,
+    /// A pause that was put off until after the next list.
+    rest: Option<Duration>,
     pub(super) has_failed: bool,
     pub(super) last_list_took: Duration,
 }
@@ -65,9 +67,10 @@ impl Recovery {
         }
     }
 
-    pub(super) fn after_list(&mut self, error: &Error) -> Duration {
-        self.has_failed = true;
-        self.backoff.after(error)
+    pub(super) fn after_list(&mut self, error: Option<&Error>) -> Duration {
+        let rest = self.rest.take().map(|rest| rest.max(self.last_list_took * LIST_SHARE));
+        self.has_failed |= error.is_some();
+        error.map(|error| self.backoff.after(error)).or(rest).unwrap_or_default()
     }
 
     /// `last_opened` is when the server last accepted a watch of any kind. That tells a fault of this watch from one of
@@ -98,6 +101,11 @@ impl Recovery {
                     error.has_code(StatusCode::TOO_MANY_REQUESTS) || error.retry_after().is_some();
                 let is_ours_alone = !error.outcome_is_unknown() || last_opened > Some(since);
                 let pause = self.backoff.after(error);
+                // A server that is starting forbids everything. A list that follows at once is then refused too, at no cost.
+                if error.has_code(StatusCode::FORBIDDEN) && !asks_for_rest {
+                    self.rest = Some(pause);
+                    return (Duration::ZERO, Next::List);
+                }
                 let is_lasting = now.since(since) + pause >= REFUSED_FOR && is_ours_alone && !asks_for_rest;
                 (pause, if is_lasting || rejects_position(error) { Next::List } else { Next::Resume })
             }
@@ -139,10 +147,22 @@ mod tests {
 
     #[test]
     fn lists_stand_in_for_a_refused_watch_unless_the_server_is_in_trouble() {
-        assert_eq!(next_after(json!({"code": 403}), false), Next::List);
+        assert_eq!(next_after(json!({"code": 405}), false), Next::List);
         assert_eq!(next_after(json!({"code": 503}), true), Next::List);
         assert_eq!(next_after(json!({"code": 503}), false), Next::Resume);
         assert_eq!(next_after(json!({"code": 429}), true), Next::Resume);
         assert_eq!(next_after(json!({"code": 503, "details": {"retryAfterSeconds": 3}}), true), Next::Resume);
+    }
+
+    #[test]
+    fn a_forbidden_watch_is_followed_by_a_list_at_once_and_then_by_the_pause() {
+        let forbidden = Error::Refused(serde_json::from_value(json!({"code": 403})).unwrap());
+        let mut recovery = Recovery { last_list_took: Duration::from_secs(4), ..Recovery::default() };
+        assert_eq!(
+            recovery.after_watch(&forbidden.into(), Moment::now(), None),
+            (Duration::ZERO, Next::List)
+        );
+        assert_eq!(recovery.after_list(None), Duration::from_secs(20));
+        assert_eq!(recovery.after_list(None), Duration::ZERO);
     }
 }

@@ -19,7 +19,7 @@ pub(super) use view::{DeviceClaim, DeviceRequests};
 use super::each::{keys, wake};
 use super::object::{Indexed, Object};
 use super::setup::{Setup, SetupError};
-use super::workload::ownership::{controlled_by, controller_of, controller_reference};
+use super::workload::ownership::{controlled_by, controller_of, controller_reference, is_controlled_by};
 use super::workload::pod::Pod;
 use super::workload::pod_status;
 use super::{census, confirm};
@@ -184,7 +184,7 @@ impl Controller {
                 recorded.flatten().and_then(|name| self.claims.get(&key.sibling(name.clone())))
             {
                 // As under stock, another's claim holds the pod up until it is deleted.
-                if !own.iter().any(|it| it.meta.uid == claim.meta.uid) {
+                if !is_controlled_by(&claim.meta, &pod.meta) {
                     return Ok(());
                 }
                 used.push(claim);

@@ -63,20 +63,27 @@ async fn a_daemon_that_something_keeps_deleting_is_damped() {
 async fn what_lifts_a_refusal_ends_the_backoff() {
     const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
     let unlabel = format!("label namespace {{ns}} {ENFORCE}-");
-    let run = async |manifest: Value, lift: &str| {
+    #[derive(PartialEq)]
+    enum By {
+        Quota,
+        ServiceAccount,
+        LimitRange,
+        PodSecurity,
+    }
+    let run = async |by: By, manifest: Value, lift: &str| {
         let (Stage { cluster, .. }, mut side) = Stage::enter("refused").await;
-        limit(&mut side, if lift.contains("pod old") || lift.contains("quota") { 1 } else { 9 }).await;
+        limit(&mut side, if by == By::Quota { 1 } else { 9 }).await;
         side.create(placed("old", "node-0")).await;
-        if lift.contains("limitrange") {
+        if by == By::LimitRange {
             let limits = json!({"limits": [{"type": "Pod", "min": {"cpu": "9"}}]});
             side.create(object("LimitRange", "large").with(spec(limits))).await;
-        } else if lift.contains("label") {
+        } else if by == By::PodSecurity {
             side.kubectl.run(&format!("label namespace {} {ENFORCE}=restricted", side.namespace)).await;
         }
         // Admission's caches may lag, and would let the pod in.
         let attempt = ["run", "trial", "--image=v1", "--dry-run=server"];
         eventually("pods are refused", async || {
-            holds!(lift.contains("serviceaccount") || !side.kubectl.attempt(&attempt, "").await.success)
+            holds!(by == By::ServiceAccount || !side.kubectl.attempt(&attempt, "").await.success)
         })
         .await;
         side.create(manifest).await;
@@ -98,11 +105,11 @@ async fn what_lifts_a_refusal_ends_the_backoff() {
         .await;
     };
     tokio::join!(
-        run(workload("ReplicaSet", 1).with(spec(json!({"selector": {"matchLabels": {"app": "new"}}, "template": {"metadata": {"labels": {"app": "new"}}}}))), "delete pod old --force --wait=false"),
-        run(job(json!({})), r#"patch quota pods --patch={"spec":{"hard":{"pods":"2"}}}"#),
-        run(stateful(1).with(pod_spec(json!({"serviceAccountName": "late"}))), "create serviceaccount late"),
-        run(stateful(1), "delete limitrange large"),
-        run(stateful(1), &unlabel),
+        run(By::Quota, workload("ReplicaSet", 1).with(spec(json!({"selector": {"matchLabels": {"app": "new"}}, "template": {"metadata": {"labels": {"app": "new"}}}}))), "delete pod old --force --wait=false"),
+        run(By::Quota, job(json!({})), r#"patch quota pods --patch={"spec":{"hard":{"pods":"2"}}}"#),
+        run(By::ServiceAccount, stateful(1).with(pod_spec(json!({"serviceAccountName": "late"}))), "create serviceaccount late"),
+        run(By::LimitRange, stateful(1), "delete limitrange large"),
+        run(By::PodSecurity, stateful(1), &unlabel),
     );
 }
 

@@ -70,6 +70,12 @@ impl Status {
         self.conditions.get(PROGRESSING).is_some_and(|condition| condition.reason == progress.reason())
     }
 
+    /// Whether it says that the rollout of this very ReplicaSet is complete.
+    pub(super) fn has_finished(&self, set: &str) -> bool {
+        let names_it = |condition: &Condition| condition.message.contains(&format!("{set:?}"));
+        self.is(Progress::Complete) && self.conditions.get(PROGRESSING).is_some_and(names_it)
+    }
+
     /// Progress is reported only if there is a deadline for it.
     pub(super) fn report(
         &mut self,

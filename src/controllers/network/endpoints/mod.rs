@@ -79,9 +79,10 @@ impl Reconciler for Controller {
         // about to make. And after the batch's time, since most changes are our own.
         let (this, queue) = (self.clone(), queue.clone());
         self.endpoints.subscribe(move |change| {
-            let has_moved = change.old.map(|it| &it.body.subsets) != change.new.map(|it| &it.body.subsets);
+            let [old, new] = [change.old, change.new]
+                .map(|it| it.map(|it| (&it.body.subsets, it.annotations.contains_key(OVER_CAPACITY))));
             for key in change.both().take(1).map(|it| &it.meta.key) {
-                if has_moved && this.services.get(key).is_some() {
+                if old != new && this.services.get(key).is_some() {
                     queue.add_after(key.clone(), this.batch_period);
                 }
             }

@@ -100,8 +100,8 @@ impl Controller {
         });
     }
 
-    /// The cache of a resource such as `deployments.apps`, if the server has it.
-    fn cache_of(&self, name: &str) -> Option<Arc<dyn AnyCache>> {
+    /// A resource such as `deployments.apps`, if the server has it. Ends the caches of those that it no longer has.
+    fn countable(&self, name: &str) -> Option<Resource> {
         let (catalog, mut counted) = (self.discovery.subscribe().borrow().clone()?, self.counted.lock());
         let gone =
             counted.extract_if(|resource, _| catalog.kinds.iter().all(|kind| kind.resource != *resource));
@@ -109,11 +109,15 @@ impl Controller {
         let kind = catalog.kinds.iter().find(|kind| {
             kind.resource.to_string() == name && kind.allows(&[Verb::List, Verb::Watch, Verb::Delete])
         })?;
+        Some(kind.resource.clone())
+    }
+
+    fn cache_of(&self, resource: Resource) -> Option<Arc<dyn AnyCache>> {
         let (scope, queue, quotas) = (self.scope.get()?, self.queue.get()?.clone(), self.quotas.clone());
-        let (cache, _) = counted.entry(kind.resource.clone()).or_insert_with(|| {
-            let shared = self.caches.covering(&kind.resource);
-            let cache =
-                shared.clone().unwrap_or_else(|| Cache::<Metadata>::new(kind.resource.clone().into()));
+        let mut counted = self.counted.lock();
+        let (cache, _) = counted.entry(resource).or_insert_with_key(|resource| {
+            let shared = self.caches.covering(resource);
+            let cache = shared.clone().unwrap_or_else(|| Cache::<Metadata>::new(resource.clone().into()));
             cache.subscribe_meta(Box::new(move |change| {
                 change
                     .old
@@ -166,7 +170,15 @@ impl Controller {
                 .filter(|it| spec.covers_claim(&it.attribute_classes()))
                 .map(|it| measure.of_claim(it))
                 .sum(),
-            Measure::Objects(resource) if self.cache_of(resource).is_none() => return Err(LATER),
+            Measure::Objects(name) => {
+                let resource = self.countable(name).ok_or(LATER)?;
+                if !spec.is_unscoped() {
+                    return Ok(Sum::default());
+                }
+                let cache = self.cache_of(resource).ok_or(LATER)?;
+                fresh(&*cache)?;
+                Sum::count(cache.find_meta(here).len())
+            }
             _ if !spec.is_unscoped() => Sum::default(),
             Measure::Services | Measure::NodePorts | Measure::LoadBalancers => {
                 self.services.find([here]).iter().map(|it| measure.of_service(it)).sum()
@@ -174,11 +186,6 @@ impl Controller {
             Measure::Devices(_) => {
                 fresh(&*self.devices)?;
                 self.devices.find([here]).iter().map(|it| measure.of_devices(&it.spec.devices)).sum()
-            }
-            Measure::Objects(resource) => {
-                let cache = self.cache_of(resource).ok_or(LATER)?;
-                fresh(&*cache)?;
-                Sum::count(cache.find_meta(here).len())
             }
         })
     }

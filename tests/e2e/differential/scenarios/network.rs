@@ -161,6 +161,20 @@ async fn a_users_endpoints_are_mirrored_until_they_say_not_to() {
 }
 
 #[tokio::test]
+async fn subsets_that_share_a_port_are_mirrored_up_to_the_limit_together() {
+    let mut s = observing(Scenario::new("crowded").await);
+    let subset = |net: u8, list: &str, count: u16| {
+        let addresses = (0..count).map(|it| json!({"ip": format!("10.{net}.{}.{}", it / 200, 1 + it % 200)}));
+        json!({list: Vec::from_iter(addresses), "ports": [{"port": 80}]})
+    };
+    s.create(service("manual", json!({"selector": null}))).await;
+    let subsets =
+        [subset(1, "addresses", 600), subset(2, "notReadyAddresses", 50), subset(3, "addresses", 400)];
+    s.create(object("Endpoints", "manual").with(json!({"subsets": subsets}))).await;
+    s.checkpoint("the ready are mirrored", |w| endpoints(w, "manual").len() == 1000).await;
+}
+
+#[tokio::test]
 async fn a_service_range_outlives_its_last_address() {
     const RANGE: &str = "ServiceCIDR/{ns}";
     // The cluster is on IPv4, so no other scenario's Service gets an address from this range.

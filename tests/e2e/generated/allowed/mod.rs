@@ -140,8 +140,12 @@ fn overflows(value: &Value) -> bool {
 fn repeats_an_address(endpoints: &Value) -> bool {
     let addresses = items(&endpoints["subsets"])
         .flat_map(|it| items(&it["addresses"]).chain(items(&it["notReadyAddresses"])));
+    repeats(addresses.map(|it| text(&it["ip"])))
+}
+
+fn repeats<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
     let mut seen = std::collections::BTreeSet::new();
-    addresses.into_iter().any(|it| !seen.insert(text(&it["ip"])))
+    texts.any(|it| !seen.insert(it))
 }
 
 #[test]

@@ -264,13 +264,12 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
     (
         "Another's finalizer that an object lists twice",
         Explains(|it| {
-            let repeats = |object: &Value| {
-                let mut seen = std::collections::BTreeSet::new();
+            let has_twins = |object: &Value| {
                 let names = items(&object["metadata"]["finalizers"]).map(text);
-                names.filter(|name| name.starts_with("example.com/")).any(|name| !seen.insert(name))
+                repeats(names.filter(|name| name.starts_with("example.com/")))
             };
             it.difference.path.starts_with(".metadata.finalizers")
-                && it.candidate.iter().any(|(kind, object)| it.is_at(kind.name(), "") && repeats(object))
+                && it.candidate.iter().any(|(kind, object)| it.is_at(kind.name(), "") && has_twins(object))
         }),
     ),
     (
@@ -285,6 +284,10 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
                 && claims(it.candidate) > claims(it.stock)
                 && of(it.stock, Kind::StatefulSet).any(lacks_pods)
         }),
+    ),
+    (
+        "A condition that someone has put on a StatefulSet",
+        Explains(|it| it.is_at("StatefulSet", ".status.conditions") && it.difference.stock == "nothing"),
     ),
     (
         "An object that owns itself",
