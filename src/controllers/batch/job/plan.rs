@@ -45,7 +45,9 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], streak: &Streak, now: Timestamp
     let (tally, deadline) = (Tally::new(job, pods), verdict::deadline(job, started));
     let verdict = verdict::verdict(job, pods, &tally, deadline, now);
     let is_managed = verdict.is_none() && !job.meta.is_deleting();
-    if !job.spec.suspend && (is_managed || status.start_time.is_none()) {
+    // As under stock, a Job that is being deleted gets no write for this alone.
+    let is_written = verdict.is_some() || status != job.status;
+    if !job.spec.suspend && (is_managed || is_written && status.start_time.is_none()) {
         status.start_time = Some(Time(started));
     }
     let running = match &verdict {

@@ -69,6 +69,15 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "A Job whose `startTime` is in the future",
+        Explains(|it| {
+            let is_early = |job: &Value| text(&job["status"]["completionTime"]) > "2100";
+            it.is_at("Job", ".status")
+                && of(it.candidate, Kind::Job).any(is_early)
+                && !of(it.stock, Kind::Job).any(is_early)
+        }),
+    ),
+    (
         "A Deployment that is rolled back",
         Explains(|it| {
             it.is_at("Deployment", ".status.conditions")
