@@ -125,8 +125,8 @@ fn note_current(
 ) {
     let name = &set.meta.key.name;
     // Users edit the annotation too, as when they replace the Deployment from a file.
-    let is_unrecorded = deployment.annotations.get(REVISION) != shape.annotations.get(REVISION)
-        && !status.has_finished(name);
+    let is_unrecorded =
+        deployment.annotations.get(REVISION) != shape.annotations.get(REVISION) && !status.has_finished(name);
     if !status.has_progress() {
         status.report(&deployment.spec, Progress::Found, format!("Found new replica set {name:?}"), now);
     } else if is_unrecorded

@@ -78,6 +78,28 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "A Job whose status the server refuses",
+        Explains(|it| {
+            let counts_too_many = |job: &Value| {
+                job["spec"]["completionMode"] == "Indexed"
+                    && job["status"]["succeeded"].is_u64()
+                    && job["status"]["completedIndexes"].is_null()
+            };
+            it.is_at("Pod", "")
+                && of(it.stock, Kind::Job).any(counts_too_many)
+                && of(it.stock, Kind::Pod).any(is_deleted)
+        }),
+    ),
+    (
+        "The status of a StatefulSet that is deleted with `orphan`",
+        Explains(|it| {
+            it.is_at("StatefulSet", ".status")
+                && of(it.candidate, Kind::StatefulSet).all(is_deleted)
+                && of(it.stock, Kind::ControllerRevision)
+                    .any(|it| it["metadata"]["ownerReferences"].is_null())
+        }),
+    ),
+    (
         "A Deployment that is rolled back",
         Explains(|it| {
             it.is_at("Deployment", ".status.conditions")
@@ -328,10 +350,12 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
-        "A mirrored slice that has lost its owner",
+        "A mirrored or empty slice that has lost its owner",
         Explains(|it| {
+            let is_empty = |slice: &Value| items(&slice["endpoints"]).next().is_none();
             it.is_at("EndpointSlice", ".metadata.ownerReferences")
-                && it.difference.candidate.contains("\"Endpoints\"")
+                && (it.difference.candidate.contains("\"Endpoints\"")
+                    || of(it.stock, Kind::EndpointSlice).all(is_empty))
                 && it.difference.stock == "nothing"
         }),
     ),
