@@ -33,7 +33,10 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         "A StatefulSet's pod without its claims' volumes",
         Explains(|it| {
             it.any(Kind::StatefulSet, |set| set["spec"]["volumeClaimTemplates"].is_array())
-                && it.any(Kind::Pod, |pod| pod["spec"]["hostname"].is_null())
+                && it.any(Kind::Pod, |pod| {
+                    pod["spec"]["hostname"].is_null()
+                        || !items(&pod["spec"]["volumes"]).any(|it| it["persistentVolumeClaim"].is_object())
+                })
         }),
     ),
     (
@@ -380,6 +383,16 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
                         .any(|owner| scope(text(&owner["kind"])) == Some(Scope::Namespaced))
             };
             it.candidate.iter().any(is_crossing)
+        }),
+    ),
+    (
+        "A ServiceCIDR that shares its addresses only with terminating ones",
+        Explains(|it| {
+            let terminating = |side| of(side, Kind::ServiceCIDR).filter(|range| is_deleted(range)).count();
+            it.is_at("ServiceCIDR", "")
+                && terminating(it.candidate) > 1
+                && terminating(it.stock) > 0
+                && of(it.candidate, Kind::IPAddress).next().is_some()
         }),
     ),
     (
