@@ -6,21 +6,29 @@ ARG BUILDER=rust:1.95-bookworm
 # Needs nothing, since the program is static.
 ARG RUNTIME=scratch
 
+# The manifests with empty crates. Cargo would look for the files of the tests, benchmarks and examples.
+FROM ${BUILDER} AS manifests
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+RUN sed -Ei '/^\[\[(test|bench|example)\]\]/,/^$/d' Cargo.toml \
+    && rm -r crates/*/src \
+    && for crate in . crates/*; do mkdir "$crate/src" && echo '//! Empty.' >"$crate/src/lib.rs"; done
+
 FROM ${BUILDER} AS build
 ARG PROFILE=release
 ENV RUSTFLAGS="-C target-feature=+crt-static"
 WORKDIR /src
 
-# The dependencies alone, so that this layer outlives a change to the source. Cargo would look for the files of
-# the tests, benchmarks and examples. Naming a target keeps RUSTFLAGS off the macros, which cannot be static.
-COPY Cargo.toml Cargo.lock ./
-RUN sed -Ei '/^\[\[(test|bench|example)\]\]/,/^$/d' Cargo.toml \
-    && mkdir src && echo '//! Empty.' >src/lib.rs \
-    && cargo build --locked --lib --profile="$PROFILE" --target=host-tuple
+# The dependencies alone, so that this layer outlives a change to the source. Naming a target keeps RUSTFLAGS off the
+# macros, which cannot be static.
+COPY --from=manifests /src .
+RUN cargo build --locked --package=kube-regent --lib --profile="$PROFILE" --target=host-tuple
 
+COPY crates crates
 COPY src src
-# Cargo goes by timestamps, and the real file may be older than the empty one.
-RUN touch src/lib.rs \
+# Cargo goes by timestamps, and the real files may be older than the empty ones.
+RUN touch src/lib.rs crates/*/src/lib.rs \
     && cargo install --locked --path=. --profile="$PROFILE" --target=host-tuple --no-track --root=/out/usr/local \
     && ln -s regent /out/usr/local/bin/kube-controller-manager \
     && install -D --mode=644 --target-directory=/out/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt

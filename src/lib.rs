@@ -12,41 +12,19 @@
 //! | `sandbox` | a real etcd and kube-apiserver on loopback, for tests on Linux |
 //! | `cli` (default) | both, and the `regent` binary with its controllers and host mode |
 
-// Much of the core has no caller but the binary and its controllers.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![deny(missing_docs)]
 
-mod cache;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod client;
-#[cfg(feature = "cli")]
-mod controllers;
-mod crypto;
+
 #[cfg(feature = "clap")]
-mod duration;
-mod election;
-#[cfg(test)]
-mod fuzz;
-#[cfg(feature = "cli")]
-mod host;
-mod json;
-mod lifecycle;
-mod manager;
-mod operator;
-#[cfg(any(feature = "cli", all(feature = "sandbox", target_os = "linux")))]
-mod process;
-mod reconcile;
-mod reload;
+pub use regent_runtime::Options;
+pub use regent_runtime::{
+    Action, Cache, CacheState, Change, Context, Controller, Election, Error, FenceManifest, Fencing, Index,
+    Key, Leadership, LogWriter, Manager, ObjectRef, Queue, QueueKey, Recorder, Server, Task, Terminal, Watch,
+    api, axum, kube, prometheus, testing, view,
+};
 #[cfg(all(feature = "sandbox", target_os = "linux"))]
-pub mod sandbox;
-mod serve;
-
-pub use election::{Election, FenceManifest, Fencing};
-
-pub use manager::{Error, Manager};
-#[cfg(feature = "clap")]
-pub use operator::Options;
-pub use operator::{Cache, Context, Controller, Index, Key, Server, Task, Watch};
-pub use reconcile::{Action, Terminal};
-pub use {axum, kube, prometheus};
+#[doc(inline)]
+pub use regent_sandbox as sandbox;

@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The checks compare with the released commit.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+use regent_controllers::Selection;
 use serde_json::json;
 
 use super::flags::{self, Request};
 use crate::Manager;
-use crate::controllers::{self, Selection};
 
 const COMMAND: &str = "UPDATE_DOCS=1 cargo test --lib chart_data";
 /// Each entry of the chart's `keys`, the flag that it sets, and the file that it gets here.
@@ -31,13 +31,14 @@ fn watched(selection: &Selection, keys: &Path, withheld: &str) -> Option<BTreeSe
     let given = KEYS.iter().filter(|(entry, ..)| *entry != withheld);
     let given = given.map(|(_, flag, file)| format!("--{flag}={}", keys.join(file).display()));
     let arguments = given.chain(OTHER_FLAGS.map(String::from)).map(Into::into).collect();
-    let Request::Run(config) = flags::parse(arguments).ok()? else { return None };
+    let Request::Run(mut config) = flags::parse(arguments).ok()? else { return None };
     let mut server = kube::Config::new("https://127.0.0.1:1".parse().unwrap());
     server.root_cert = Some(vec![std::fs::read(keys.join("der")).unwrap()]);
+    config.settings.authorities = server.root_cert.clone().unwrap();
     let mut manager = Manager::new(server).unwrap();
-    controllers::install(&mut manager, selection, &config.settings).ok()?;
-    let declared = manager.caches().declared().into_iter().map(|cache| cache.source().resource.to_string());
-    Some(declared.chain(manager.caches().is_shared().then(|| "*.*".into())).collect())
+    regent_controllers::install(&mut manager, selection, &config.settings).ok()?;
+    let (declared, watches_anything) = regent_runtime::unstable::watched(&manager);
+    Some(declared.into_iter().chain(watches_anything.then(|| "*.*".into())).collect())
 }
 
 #[tokio::test]

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use regent_base::serve::metrics::LabelRule;
+use regent_controllers::{Selection, Settings};
+use regent_runtime::unstable::serve::{self, KeyPairFiles};
+use regent_runtime::unstable::{self, TimingError};
+
 use super::flags::{Flag, UsageError};
-use super::joint::{Addressing, Signing};
 use super::log;
-use crate::controllers::{Selection, Settings};
-use crate::election::{Election, Fencing, TimingError};
-use crate::serve::{self, KeyPairFiles, LabelRule};
+use crate::{Election, Fencing};
 
 /// Every flag writes its field, from its default if need be, so `Default` is only a blank form.
 #[derive(Default)]
@@ -17,14 +19,11 @@ pub(super) struct Config {
     pub(super) master: Option<String>,
     pub(super) qps: Option<f64>,
     pub(super) burst: u32,
-    pub(super) service_account_credentials: bool,
     pub(super) lease: LeaseFlags,
     pub(super) shadow: bool,
     pub(super) shadow_patience: Duration,
     pub(super) shutdown_timeout: Duration,
     pub(super) controllers: Vec<String>,
-    pub(super) addressing: Addressing,
-    pub(super) signing: Signing,
     pub(super) settings: Settings,
     pub(super) serving: serve::Options,
     pub(super) tls_certificate: Option<PathBuf>,
@@ -66,11 +65,7 @@ impl Config {
             self.serving.metrics.labels = std::mem::take(&mut self.manifest_label_rules);
         }
         self.election()?;
-        // Stock, too, minds these flags only if it is to use them.
-        if self.selection()?.present().contains(&"node-ipam-controller") {
-            self.settings.pod_pools = self.addressing.pools()?;
-        }
-        self.settings.signers = self.signing.signers()?;
+        self.selection()?.check(&self.settings)?;
         Ok(self)
     }
 
@@ -87,7 +82,7 @@ impl Config {
         }
         let election = Election::new(&lease.namespace, &lease.name).fencing(lease.fencing);
         let election = election.timing(lease.duration, lease.renew_deadline, lease.retry_period);
-        election.validate().map(|()| Some(election)).map_err(|error| {
+        unstable::validate(&election).map(|()| Some(election)).map_err(|error| {
             let flag = match error {
                 TimingError::RetryPeriod => "leader-elect-retry-period",
                 TimingError::RenewDeadline => "leader-elect-renew-deadline",

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use regent_base::lifecycle::Exit;
+use regent_controllers::service_accounts;
+use regent_runtime::unstable::with_service_accounts;
 
 use super::flags::{UsageError, is_object_name};
 use super::subcommand;
-use crate::controllers::service_accounts;
-use crate::lifecycle::Exit;
 use crate::{Election, FenceManifest};
 
 /// The one identity that Kubernetes lets act as the controllers' accounts.
@@ -56,9 +57,9 @@ fn manifest(matches: &ArgMatches) -> Result<FenceManifest, UsageError> {
     }
     let has_accounts =
         matches.get_one("use-service-account-credentials").copied().unwrap_or(user == STOCK_USER);
-    Ok(FenceManifest::new(&Election::new(namespace, name), user)
-        .groups(matches.get_many::<String>("group").into_iter().flatten())
-        .service_accounts(if has_accounts { service_accounts() } else { Vec::new() }))
+    let manifest = FenceManifest::new(&Election::new(namespace, name), user)
+        .groups(matches.get_many::<String>("group").into_iter().flatten());
+    Ok(with_service_accounts(manifest, if has_accounts { service_accounts() } else { Vec::new() }))
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
+use regent_runtime::unstable::kubeconfig::{load, load_default, proxied, server_url};
+
 use super::config::Config;
 use super::flags::UsageError;
-use crate::client::kubeconfig::{load, load_default, proxied, server_url};
 
 pub(super) fn main(config: &Config) -> Result<kube::Config, UsageError> {
     match (&config.kubeconfig, config.master.as_deref()) {

@@ -10,7 +10,6 @@ mod fence;
 mod flags;
 mod heap;
 mod host;
-mod joint;
 mod kubeconfig;
 mod log;
 mod process_metrics;
@@ -26,8 +25,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use regent_base::lifecycle::Exit;
+use regent_base::log::one_line;
+
 use self::flags::Request;
-use crate::lifecycle::Exit;
 
 /// The release of kube-controller-manager whose flags and behaviour we have.
 const KUBERNETES: (&str, &str) = ("1", "34");
@@ -38,18 +39,25 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
     static_libc::use_built_in_sources();
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    match arguments.split_first() {
+    dispatch(std::env::args_os().skip(1).collect()).into()
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Exit {
+    let Some((first, rest)) = arguments.split_first() else { return manage(arguments) };
+    let with = |flag: &str| rest.iter().cloned().chain([flag.into()]).collect();
+    match first.to_str().unwrap_or_default() {
         #[cfg(target_os = "linux")]
-        Some((first, rest)) if first == "dev" => dev::run(rest),
+        "dev" => dev::run(rest),
         #[cfg(not(target_os = "linux"))]
-        Some((first, _)) if first == "dev" => complain(&"regent dev needs Linux", Exit::Usage),
-        Some((first, rest)) if first == "fence" => fence::run(rest),
-        Some((first, rest)) if first == "host" => host::run(rest),
-        Some((first, rest)) if first == "status" => status::run(rest),
+        "dev" => complain(&"regent dev needs Linux", Exit::Usage),
+        "fence" => fence::run(rest),
+        "host" => host::run(rest),
+        "status" => status::run(rest),
+        "help" if rest.first().is_some_and(|topic| topic == "version") => print(&flags::help()),
+        "help" => dispatch(with("--help")),
+        "version" => manage(with("--version")),
         _ => manage(arguments),
     }
-    .into()
 }
 
 /// `regent [flags]`, without a subcommand.
@@ -65,7 +73,7 @@ fn manage(arguments: Vec<OsString>) -> Exit {
 
 fn complain(problem: &impl std::fmt::Display, exit: Exit) -> Exit {
     // Not `eprintln!`, which panics when nobody listens.
-    let _ = writeln!(io::stderr(), "error: {}", log::one_line(&problem.to_string()));
+    let _ = writeln!(io::stderr(), "error: {}", one_line(&problem.to_string()));
     exit
 }
 

@@ -3,13 +3,15 @@
 use std::io;
 use std::num::{NonZeroU32, NonZeroUsize};
 
+use regent_base::lifecycle::{self, Exit, Notifier};
+use regent_controllers::{Selection, SetupError};
+use regent_runtime::unstable;
+
 use super::config::Config;
 use super::flags::UsageError;
 use super::log::Log;
 use super::{VERSION, configz, heap, kubeconfig, process_metrics, server_version};
 use crate::Manager;
-use crate::controllers::{self, Selection, SetupError};
-use crate::lifecycle::{self, Exit, Notifier};
 
 /// Reconciles mostly wait for the API server. Each further thread costs memory, and CPU for waking the others.
 const CORES_PER_WORKER: usize = 4;
@@ -32,7 +34,7 @@ enum Failure {
 impl Failure {
     fn exit(&self) -> Exit {
         match self {
-            Self::Manager(error) => error.exit(),
+            Self::Manager(error) => unstable::exit(error),
             Self::Setup(SetupError::Metrics(_)) | Self::Metrics(_) | Self::Threads(_) => Exit::Failure,
             Self::Usage(_) | Self::Setup(_) => Exit::Usage,
         }
@@ -70,17 +72,18 @@ fn on_runtime(config: Config, log: &Log) -> Result<(), Failure> {
     outcome
 }
 
-fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
+fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
     let selection = config.selection()?;
-    let mut manager = Manager::new(kubeconfig::main(&config)?)?;
+    let connection = kubeconfig::main(&config)?;
+    config.settings.authorities = connection.root_cert.clone().unwrap_or_default();
+    let mut manager = Manager::new(connection)?;
+    unstable::stand_in_for_stock(&mut manager, Notifier::from_environment());
     let flusher = log.clone();
     manager
         .election(config.election()?)
-        .service_account_credentials(config.service_account_credentials)
         .shutdown_timeout(config.shutdown_timeout)
-        .notify(Notifier::from_environment())
         .flush_log_with(move || flusher.flush())
-        .beside_informers(|scope| scope.spawn_until_stopped("trimming the heap", heap::keep_trimmed()));
+        .beside_caches("trimming the heap", heap::keep_trimmed());
     if config.shadow {
         manager.shadow(config.shadow_patience)?;
     }
@@ -88,7 +91,8 @@ fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
         manager.rate_limit(qps, burst);
     }
     if config.serving.port != 0 {
-        manager.serve_as_stock(
+        unstable::serve_as_stock(
+            &mut manager,
             config.serving.clone(),
             kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig)?,
             kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig)?,
@@ -97,7 +101,7 @@ fn build(config: Config, log: &Log) -> Result<Manager, Failure> {
     }
     process_metrics::register(manager.registry())?;
     log.register(manager.registry())?;
-    controllers::install(&mut manager, &selection, &config.settings)?;
+    regent_controllers::install(&mut manager, &selection, &config.settings)?;
     server_version::check(&mut manager);
     announce(&config, &selection);
     Ok(manager)

@@ -6,22 +6,18 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::version::Info;
 
 use crate::Manager;
-use crate::client::{Api, Path};
+use crate::api::Path;
 
 const SUPPORTED: RangeInclusive<u32> = 33..=34;
 const RETRY: Duration = Duration::from_secs(5);
 
 pub(super) fn check(manager: &mut Manager) {
-    let client = manager.cluster().ungated("version");
-    manager.beside_informers(|scope| {
-        let api = Api::new(client, scope.token().clone());
-        scope.spawn_until_stopped("the check of the server's version", async move {
-            // The caches already say so if the server cannot be reached.
-            while api.read_json(Path::root("version")).await.map(|info| warn(&info)).is_err() {
-                tokio::time::sleep(RETRY).await;
-            }
-            std::future::pending().await
-        });
+    let api = manager.reader("version");
+    manager.beside_caches("the check of the server's version", async move {
+        // The caches already say so if the server cannot be reached.
+        while api.read_json(Path::root("version")).await.map(|info| warn(&info)).is_err() {
+            tokio::time::sleep(RETRY).await;
+        }
     });
 }
 

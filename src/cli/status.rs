@@ -6,16 +6,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use http::{Method, StatusCode, Uri};
+use http::{StatusCode, Uri};
+use regent_base::lifecycle::Exit;
+use regent_base::reload::{certificates, read_file};
+use regent_runtime::unstable;
+use regent_runtime::unstable::status::{ControllerReport, Report};
 
 use super::flags::UsageError;
 use super::kubeconfig;
 use super::subcommand::{self, Failure};
 use super::table::columns;
-use crate::client::{Cluster, Path, request};
-use crate::lifecycle::Exit;
-use crate::manager::status::{ControllerReport, Report};
-use crate::reload::{certificates, read_file};
+use crate::api::Path;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -61,10 +62,9 @@ fn command() -> Command {
 async fn fetch(matches: &ArgMatches) -> Result<bytes::Bytes, Failure> {
     let config = connection(matches)?;
     let url = &config.cluster_url;
-    let cluster =
-        Cluster::new(&config, &Default::default()).map_err(|error| UsageError::flag("kubeconfig", error))?;
-    let ask =
-        async { cluster.ungated("status").call(request(Method::GET, &Path::root("status"), "")?).await };
+    let replica =
+        unstable::reader(&config, "status").map_err(|error| UsageError::flag("kubeconfig", error))?;
+    let ask = replica.get_as(Path::root("status"), "application/json");
     let answer = tokio::time::timeout(TIMEOUT, ask).await;
     let answer = answer.map_err(|_| Failure::Other(format!("{url} did not answer within {TIMEOUT:?}")))?;
     answer.map_err(|error| {

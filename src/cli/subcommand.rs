@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use clap::{ArgMatches, Command};
+use regent_base::lifecycle::Exit;
 
 use super::flags::UsageError;
 use super::{complain, print};
-use crate::lifecycle::Exit;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {

@@ -3,17 +3,15 @@
 //! It acts on the ConfigMaps of one Namespace, by their names. It passes over flags that it does not know, so
 //! that it can stand in for `regent` in the tests of election and shutdown.
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use k8s_openapi::api::core::v1::ConfigMap;
 use regent::kube::api::{Api, Patch, ResourceExt};
-use regent::prometheus::IntCounter;
-use regent::{Action, Context, Controller, Server, Watch};
+use regent::{Action, Context, Controller, LogWriter, Server, Watch};
 use serde_json::json;
 use tracing::Level;
 use tracing_subscriber::layer::SubscriberExt;
@@ -36,16 +34,15 @@ struct Flags {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<ExitCode> {
     let flags = flags();
-    let log = Log::install(flags.v)?;
+    let log = install_log(flags.v)?;
     let mut manager = flags.regent.manager("kube-controller-manager").await?;
-    manager.registry().register(Box::new(log.dropped.clone()))?;
-    let (maps, flusher) = (manager.cache(Watch::namespaced(&flags.namespace)), log.clone());
+    let maps = manager.cache(Watch::namespaced(&flags.namespace));
     manager
         .serve(Server::https(([127, 0, 0, 1], flags.secure_port).into()))
-        .flush_log_with(move || flusher.flush_queue())
+        .log_writer(&log)?
         .controller(Controller::new("drill", &maps, reconcile));
     let outcome = manager.run().await.inspect_err(|error| tracing::error!("{error}"));
-    log.flush_queue();
+    log.wait_until_written();
     Ok(outcome.map_or_else(|error| error.exit_code(), |()| ExitCode::SUCCESS))
 }
 
@@ -92,47 +89,11 @@ fn flags() -> Flags {
     Flags::parse_from(fixed.map(String::from).into_iter().chain(std::env::args().skip(1).filter(is_known)))
 }
 
-/// A log that never blocks whoever writes to it.
-#[derive(Clone)]
-struct Log {
-    queue: mpsc::SyncSender<(Vec<u8>, Option<mpsc::Sender<()>>)>,
-    dropped: IntCounter,
-}
-
-impl Log {
-    fn install(verbosity: u8) -> anyhow::Result<Self> {
-        let (queue, lines) = mpsc::sync_channel(500);
-        let log = Self { queue, dropped: IntCounter::new("regent_log_lines_dropped_total", "Lost lines.")? };
-        let (writer, dropped) = (log.clone(), log.dropped.clone());
-        std::thread::spawn(move || {
-            lines
-                .into_iter()
-                .filter(|(line, _)| io::stderr().write_all(line).is_err())
-                .for_each(|_| dropped.inc());
-        });
-        let level = if verbosity > 2 { Level::DEBUG } else { Level::INFO };
-        let ours =
-            tracing_subscriber::filter::Targets::new().with_targets([("regent", level), ("drill", level)]);
-        let format = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(move || writer.clone());
-        tracing_subscriber::registry().with(format).with(ours).init();
-        Ok(log)
-    }
-
-    /// The sender is dropped when its turn comes.
-    fn flush_queue(&self) {
-        let (marker, reached) = mpsc::channel();
-        let _ = self.queue.try_send((Vec::new(), Some(marker)));
-        let _ = reached.recv_timeout(Duration::from_secs(1));
-    }
-}
-
-impl Write for Log {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.queue.try_send((line.into(), None)).unwrap_or_else(|_| self.dropped.inc());
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+fn install_log(verbosity: u8) -> anyhow::Result<LogWriter> {
+    let log = LogWriter::new(std::io::stderr())?;
+    let (writer, level) = (log.clone(), if verbosity > 2 { Level::DEBUG } else { Level::INFO });
+    let ours = tracing_subscriber::filter::Targets::new().with_targets([("regent", level), ("drill", level)]);
+    let format = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(move || writer.clone());
+    tracing_subscriber::registry().with(format).with(ours).init();
+    Ok(log)
 }

@@ -139,3 +139,32 @@ async fn in_a_pod_its_service_account_is_used() {
         .env("KUBERNETES_SERVICE_PORT", cluster.address().port().to_string());
     idle(launch).start().await.leads().await;
 }
+
+#[test]
+fn help_and_version_are_commands_too_and_a_misspelt_command_gets_a_suggestion() {
+    let run = |words: &str| {
+        let output = Command::new(env!("CARGO_BIN_EXE_regent")).args(words.split(' ')).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    for (command, flag) in
+        [("help", "--help"), ("version", "--version"), ("help host check", "host check --help")]
+    {
+        assert_eq!(run(command), (Some(0), run(flag).1), "{command}");
+    }
+    let help = run("help").1;
+    for command in ["dev", "fence", "host", "status", "help", "version"] {
+        let is_described =
+            |line: &str| line.trim_start().strip_prefix(command).is_some_and(|rest| rest.starts_with("  "));
+        assert!(help.lines().any(is_described), "{command} has no line in {help}");
+    }
+    let mistakes = [
+        ("stauts", "did you mean status?"),
+        ("help stauts", "did you mean status?"),
+        ("--v=2 status", "must come before"),
+        ("--leader-elect false", "--flag=false"),
+    ];
+    for (words, advice) in mistakes {
+        let (code, text) = run(words);
+        assert!(code == Some(2) && text.contains(advice), "{words}: {text}");
+    }
+}

@@ -17,6 +17,7 @@ mod handover;
 mod host;
 mod library;
 mod lifecycle;
+mod released;
 mod resilience;
 mod sandbox;
 mod serving;

@@ -11,12 +11,11 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
-
-use crate::host::{Config, ConfigError, Report, StartError, Supervisor};
-use crate::lifecycle::{Cause, Exit, SignalListener, Tree};
-use crate::sandbox::{self, ControlPlane, Nodes, Program, User};
+use regent_base::lifecycle::{Cause, Exit, SignalListener, Tree};
+use regent_host::{Config, ConfigError, Report, StartError, Supervisor};
+use regent_sandbox::{self as sandbox, ControlPlane, Nodes, Program, User};
 use replica::Replica;
+use serde_json::json;
 
 const HELP: &str = "\
 Usage: regent dev

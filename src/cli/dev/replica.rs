@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use regent_host::status::{EntryReport, State};
+use regent_sandbox::{self as sandbox, ControlPlane, File, Port, User};
 use serde_json::{Value, json};
 
 use super::{Error, say};
-use crate::host::status::{EntryReport, State};
-use crate::sandbox::{self, ControlPlane, File, Port, User};
 
 /// A frozen replica accepts connections, and never answers.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);

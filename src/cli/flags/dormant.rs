@@ -1,7 +1,7 @@
 //! Flags that are accepted for compatibility and change nothing.
 
 use super::Kind::{Bool, Duration, Int, List, Text};
-use super::{Fix, Flag, Given, checked, gates, harmless, refused};
+use super::{Flag, checked, gates, harmless, refused};
 
 const MIGRATION: &str = "Regent holds no migration Lease, so a controller could run twice; \
                          finish the migration with kube-controller-manager, then leave the flag out";
@@ -21,7 +21,9 @@ pub(super) const COMPATIBILITY: &[Flag] = &[
     harmless("profiling", Bool, PROFILER),
     harmless("contention-profiling", Bool, PROFILER),
     checked("cloud-provider", Text, "no provider is built in; any value but external is refused",
-        |_, v| one_of(v, &["", "external"], "use external, and run a cloud-controller-manager")),
+        |_, v| v.one_of(&["", "external"], "use external, and run a cloud-controller-manager")),
+    checked("cidr-allocator-type", Text, "there is one allocator; any but RangeAllocator is refused",
+        |_, v| v.one_of(&["", "RangeAllocator"], "use RangeAllocator, or leave this to a cloud-controller-manager")),
     harmless("allow-untagged-cloud", Bool, CLOUD),
     harmless("cloud-config", Text, CLOUD),
     harmless("cluster-name", Text, CLOUD),
@@ -45,7 +47,3 @@ pub(super) const VOLUME_PLUGINS: &[Flag] = &[
     harmless("pv-recycler-pod-template-filepath-nfs", Text, PLUGINS),
     harmless("pv-recycler-timeout-increment-hostpath", Int, PLUGINS),
 ];
-
-pub(super) fn one_of(given: Given<'_>, allowed: &[&str], fix: &str) -> Result<(), Fix> {
-    if allowed.contains(&given.text()) { Ok(()) } else { Err(given.invalid(fix)) }
-}

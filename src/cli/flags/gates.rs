@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::given::{boolean, invalid};
+use regent_base::flag::{boolean, invalid};
+
 use super::{Fix, Given};
 
 /// The gates that bear on what we implement: the value that we behave as, and the gate that sets its group.

@@ -15,9 +15,9 @@ pub(super) const CONNECTION: &[Flag] = &[
         |c, v| v.float().map(|qps| c.qps = (qps > 0.).then_some(qps))),
     honoured("kube-api-burst", Int, "30", "applies with --kube-api-qps, as the requests that may go at once",
         |c, v| v.int(0..=u32::MAX).map(|burst| c.burst = if burst == 0 { 30 } else { burst })),
-    harmless("kube-api-content-type", Text, "Regent speaks JSON"),
+    harmless("kube-api-content-type", Text, "Regent picks protobuf or JSON for each request"),
     honoured("use-service-account-credentials", Bool, "false", "run each controller as its own ServiceAccount",
-        |c, v| v.bool().map(|on| c.service_account_credentials = on)),
+        |c, v| v.bool().map(|on| c.settings.uses_accounts = on)),
 ];
 
 #[rustfmt::skip]
@@ -41,7 +41,7 @@ pub(super) const ELECTION: &[Flag] = &[
     honoured("shadow", Bool, "false", "take no Lease and send no write; report the writes that the leader does not make",
         |c, v| v.bool().map(|on| c.shadow = on)),
     honoured("shadow-patience", Duration, "30s", "how long the leader has to make a write before --shadow reports it",
-        |c, v| period(v).map(|time| c.shadow_patience = time)),
+        |c, v| v.period().map(|time| c.shadow_patience = time)),
 ];
 
 #[rustfmt::skip]
@@ -50,54 +50,6 @@ pub(super) const CONTROLLERS: &[Flag] = &[
         |c, v| v.list().map(|names| c.controllers = names)),
     honoured("controller-shutdown-timeout", Duration, "10s", "how long a stop waits for running reconciles",
         |c, v| v.duration().map(|time| c.shutdown_timeout = time)),
-    honoured("controller-start-interval", Duration, "0s", "the pause between one controller's start and the next",
-        |c, v| v.duration().map(|time| c.settings.controller_start_interval = time)),
-    honoured("min-resync-period", Duration, "12h0m0s", "the least time between passes over unchanged objects",
-        |c, v| v.duration().map(|time| c.settings.min_resync_period = time)),
-    honoured("concurrent-deployment-syncs", Int, "5", "Deployments reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.deployment_workers = count)),
-    honoured("concurrent-gc-syncs", Int, "20", "objects that the garbage collector handles at once",
-        |c, v| workers(v).map(|count| c.settings.garbage_collector_workers = count)),
-    honoured("concurrent-namespace-syncs", Int, "10", "Namespaces emptied at once",
-        |c, v| workers(v).map(|count| c.settings.namespace_workers = count)),
-    honoured("concurrent-rc-syncs", Int, "5", "ReplicationControllers reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.replication_controller_workers = count)),
-    honoured("concurrent-replicaset-syncs", Int, "5", "ReplicaSets reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.replicaset_workers = count)),
-    honoured("concurrent-serviceaccount-token-syncs", Int, "5", "token Secrets reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.service_account_token_workers = count)),
-    honoured("concurrent-cron-job-syncs", Int, "5", "CronJobs reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.cron_job_workers = count)),
-    honoured("concurrent-daemonset-syncs", Int, "2", "DaemonSets reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.daemonset_workers = count)),
-    honoured("concurrent-job-syncs", Int, "5", "Jobs reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.job_workers = count)),
-    honoured("concurrent-statefulset-syncs", Int, "5", "StatefulSets reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.statefulset_workers = count)),
-    honoured("concurrent-ttl-after-finished-syncs", Int, "5", "expired Jobs reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.ttl_after_finished_workers = count)),
-    honoured("concurrent-horizontal-pod-autoscaler-syncs", Int, "5", "autoscalers reconciled at once",
-        |c, v| workers(v).map(|count| c.settings.autoscaler.workers = count)),
-    honoured("horizontal-pod-autoscaler-sync-period", Duration, "15s", "the time between two looks at an autoscaler",
-        |c, v| period(v).map(|time| c.settings.autoscaler.sync_period = time)),
-    honoured("horizontal-pod-autoscaler-tolerance", Float, "0.1", "how far a metric may stray from its target, as a share of it",
-        |c, v| share(v).map(|share| c.settings.autoscaler.tolerance = share)),
-    honoured("horizontal-pod-autoscaler-downscale-stabilization", Duration, "5m0s", "how long a higher reading holds a scale-down back",
-        |c, v| v.duration().map(|time| c.settings.autoscaler.downscale_stabilization = time)),
-    honoured("horizontal-pod-autoscaler-cpu-initialization-period", Duration, "5m0s", "how long a new pod's CPU counts only once it is ready",
-        |c, v| v.duration().map(|time| c.settings.autoscaler.cpu_initialization_period = time)),
-    honoured("horizontal-pod-autoscaler-initial-readiness-delay", Duration, "30s", "a pod that turned unready this soon after its start was never ready",
-        |c, v| v.duration().map(|time| c.settings.autoscaler.initial_readiness_delay = time)),
-    honoured("terminated-pod-gc-threshold", Int, "12500", "how many pods that have ended are kept; all, unless above zero",
-        |c, v| v.int(i32::MIN..=i32::MAX).map(|most| c.settings.terminated_pod_threshold = (most > 0).then_some(most as usize))),
-    honoured("enable-garbage-collector", Bool, "true", "delete objects whose owners are gone",
-        |c, v| v.bool().map(|on| c.settings.enable_garbage_collector = on)),
-    honoured("namespace-sync-period", Duration, "5m0s", "the time between passes over terminating Namespaces",
-        |c, v| v.duration().map(|time| c.settings.namespace_sync_period = time)),
-    honoured("root-ca-file", Text, "", "the CA bundle to publish in every Namespace and token Secret",
-        |c, v| { c.settings.root_ca_file = v.path(); Ok(()) }),
-    honoured("service-account-private-key-file", Text, "", "the key that signs the tokens in Secrets",
-        |c, v| { c.settings.service_account_private_key_file = v.path(); Ok(()) }),
 ];
 
 #[rustfmt::skip]
@@ -116,22 +68,6 @@ pub(super) const LOGGING: &[Flag] = &[
 
 const UNBUFFERED: &str = "each line is written as soon as it can be";
 const ONE_STREAM: &str = "every line goes to standard error";
-
-pub(super) fn workers(given: Given<'_>) -> Result<usize, Fix> {
-    given.int(1..=i32::MAX as usize)
-}
-
-pub(super) fn period(given: Given<'_>) -> Result<std::time::Duration, Fix> {
-    Some(given.duration()?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| given.invalid("use a duration above zero"))
-}
-
-pub(super) fn share(given: Given<'_>) -> Result<f64, Fix> {
-    Some(given.float()?)
-        .filter(|share| *share >= 0.)
-        .ok_or_else(|| given.invalid("use a number that is not negative"))
-}
 
 fn lock(given: Given<'_>) -> Result<(), Fix> {
     let migration = "only leases is supported. To migrate, run every replica of your current release with \

@@ -1,38 +1,47 @@
 //! One table of flags, from which come the parser, `--help`, the log's notices and `docs/flags.md`.
 //!
-//! An honoured flag's row holds the code that applies it, so none can be listed and then forgotten.
+//! An honoured flag's row holds the code that applies it, so none can be listed and then forgotten. The flags of
+//! controllers are declared beside those, and join the table here.
 
-mod cluster;
 mod dormant;
 mod gates;
-mod given;
 mod manager;
 mod parse;
 mod serving;
 #[cfg(test)]
 mod tests;
 
-use self::given::{Fix, Given};
+use std::sync::LazyLock;
+
+use regent_base::flag::{Fix, Given, Kind};
+use regent_controllers::{AnyFlag, FlagError};
+
 pub(super) use self::manager::is_object_name;
-pub(super) use self::parse::{Duties, Request, duties, help, parse};
+pub(super) use self::parse::{Assignment, Request, assignment, help, parse};
 use super::config::Config;
 
-const SECTIONS: [(&str, &[Flag]); 14] = [
-    ("API server", manager::CONNECTION),
-    ("Leader election", manager::ELECTION),
-    ("Controllers", manager::CONTROLLERS),
-    ("Endpoints", cluster::ENDPOINTS),
-    ("Nodes", cluster::NODES),
-    ("Certificates and tokens", cluster::IDENTITY),
-    ("Quotas, policies and volumes", cluster::RESOURCES),
-    ("Serving", serving::SERVING),
-    ("Authentication", serving::AUTHENTICATION),
-    ("Authorization", serving::AUTHORIZATION),
-    ("Metrics", serving::METRICS),
-    ("Logging", manager::LOGGING),
-    ("Compatibility", dormant::COMPATIBILITY),
-    ("Volume plug-ins", dormant::VOLUME_PLUGINS),
-];
+type Section = (&'static str, Vec<Flag>);
+
+static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
+    let own = |(title, flags): (_, &[Flag])| (title, flags.to_vec());
+    let first = [
+        ("API server", manager::CONNECTION),
+        ("Leader election", manager::ELECTION),
+        ("Controllers", manager::CONTROLLERS),
+    ];
+    let declared = regent_controllers::flags()
+        .map(|(title, flags)| (title, flags.iter().copied().map(declared).collect()));
+    let last = [
+        ("Serving", serving::SERVING),
+        ("Authentication", serving::AUTHENTICATION),
+        ("Authorization", serving::AUTHORIZATION),
+        ("Metrics", serving::METRICS),
+        ("Logging", manager::LOGGING),
+        ("Compatibility", dormant::COMPATIBILITY),
+        ("Volume plug-ins", dormant::VOLUME_PLUGINS),
+    ];
+    first.into_iter().map(own).chain(declared).chain(last.map(own)).collect()
+});
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum UsageError {
@@ -48,6 +57,13 @@ impl UsageError {
     }
 }
 
+impl From<FlagError> for UsageError {
+    fn from(FlagError { flag, problem }: FlagError) -> Self {
+        Self::Flag { flag, problem }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Flag {
     pub(super) name: &'static str,
     /// What it does, or why it does nothing, or why it is refused.
@@ -55,21 +71,17 @@ pub(super) struct Flag {
     kind: Kind,
     default: &'static str,
     effect: Effect,
-    apply: Apply,
+    target: Target,
+}
+
+/// Where its value goes.
+#[derive(Clone, Copy)]
+enum Target {
+    Config(Apply),
+    Controller(&'static dyn AnyFlag),
 }
 
 type Apply = fn(&mut Config, Given<'_>) -> Result<(), Fix>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Bool,
-    Int,
-    Float,
-    Duration,
-    Text,
-    /// Comma-separated, and repeats add up.
-    List,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Effect {
@@ -86,7 +98,12 @@ const fn honoured(
     about: &'static str,
     apply: Apply,
 ) -> Flag {
-    Flag { name, about, kind, default, effect: Effect::Honoured, apply }
+    Flag { name, about, kind, default, effect: Effect::Honoured, target: Target::Config(apply) }
+}
+
+fn declared(flag: &'static dyn AnyFlag) -> Flag {
+    let regent_controllers::FlagInfo { name, kind, default, about, .. } = *flag.info();
+    Flag { name, about, kind, default, effect: Effect::Honoured, target: Target::Controller(flag) }
 }
 
 const fn harmless(name: &'static str, kind: Kind, about: &'static str) -> Flag {
@@ -95,7 +112,7 @@ const fn harmless(name: &'static str, kind: Kind, about: &'static str) -> Flag {
 
 /// Harmless with the values that pass `check`.
 const fn checked(name: &'static str, kind: Kind, about: &'static str, check: Apply) -> Flag {
-    Flag { name, about, kind, default: "", effect: Effect::None, apply: check }
+    Flag { name, about, kind, default: "", effect: Effect::None, target: Target::Config(check) }
 }
 
 const fn refused(name: &'static str, kind: Kind, about: &'static str) -> Flag {
@@ -103,5 +120,5 @@ const fn refused(name: &'static str, kind: Kind, about: &'static str) -> Flag {
 }
 
 fn all() -> impl Iterator<Item = &'static Flag> {
-    SECTIONS.iter().flat_map(|(_, flags)| *flags)
+    SECTIONS.iter().flat_map(|(_, flags)| flags)
 }

@@ -5,8 +5,18 @@ use std::ffi::OsString;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{Effect, Flag, Given, Kind, SECTIONS, UsageError, all};
+use super::{Effect, Flag, Given, Kind, SECTIONS, Target, UsageError, all};
 use crate::cli::config::Config;
+
+/// `cli::main` runs them, and they parse their own arguments. They are here for the help and for suggestions.
+const SUBCOMMANDS: [(&str, &str); 6] = [
+    ("dev", "run a local API server with simulated nodes and two replicas"),
+    ("fence", "print the admission policy that refuses a deposed leader's writes"),
+    ("host", "supervise processes on this machine"),
+    ("status", "show who leads, and how one replica's controllers are doing"),
+    ("help", "print this help, or that of a command"),
+    ("version", "print the version"),
+];
 
 pub(in crate::cli) enum Request {
     Help,
@@ -20,6 +30,9 @@ pub(in crate::cli) fn help() -> String {
 
 pub(in crate::cli) fn parse(arguments: Vec<OsString>) -> Result<Request, UsageError> {
     let matches = command().try_get_matches_from(normalize(arguments)?).map_err(|error| explain(&error))?;
+    if let Some(name) = matches.subcommand_name() {
+        return Err(UsageError::Syntax(format!("the command {name} must come before every flag")));
+    }
     if Given(&values(&matches, "help")).bool() == Ok(true) {
         return Ok(Request::Help);
     }
@@ -42,13 +55,13 @@ pub(in crate::cli) fn parse(arguments: Vec<OsString>) -> Result<Request, UsageEr
 }
 
 /// What a controller manager, ours or stock, is told to run, and under which Lease.
-pub(in crate::cli) struct Duties {
+pub(in crate::cli) struct Assignment {
     pub(in crate::cli) lease: Option<(String, String)>,
     pub(in crate::cli) controllers: Vec<String>,
 }
 
 /// Reads only the flags that decide that, so it takes those that only stock would honour.
-pub(in crate::cli) fn duties(arguments: Vec<String>) -> Option<Duties> {
+pub(in crate::cli) fn assignment(arguments: Vec<String>) -> Option<Assignment> {
     const DECIDING: [&str; 4] =
         ["controllers", "leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace"];
     let mut arguments = normalize(arguments.into_iter().map(OsString::from).collect()).ok()?;
@@ -63,7 +76,7 @@ pub(in crate::cli) fn duties(arguments: Vec<String>) -> Option<Duties> {
         flag.read(values(&matches, flag.name), &mut config).ok()?;
     }
     let lease = config.lease.elect.then_some((config.lease.namespace, config.lease.name));
-    Some(Duties { lease, controllers: config.controllers })
+    Some(Assignment { lease, controllers: config.controllers })
 }
 
 impl Flag {
@@ -85,7 +98,10 @@ impl Flag {
             Effect::Honoured if !idle => {}
             _ => config.without_effect.push(self),
         }
-        (self.apply)(config, given)
+        match self.target {
+            Target::Config(apply) => apply(config, given),
+            Target::Controller(flag) => config.settings.set(flag, given),
+        }
     }
 
     fn argument(&self) -> Arg {
@@ -114,9 +130,9 @@ fn command() -> Command {
         .flat_map(|(title, flags)| flags.iter().map(|flag| flag.argument().help_heading(*title)));
     Command::new("regent")
         .about("A Kubernetes controller manager that takes kube-controller-manager's flags.")
-        .override_usage(
-            "regent [flags]\n       regent dev\n       regent host\n       regent status\n       regent fence manifest",
-        )
+        .override_usage("regent [flags]\n       regent COMMAND [flags]")
+        .subcommands(SUBCOMMANDS.map(|(name, about)| Command::new(name).about(about)))
+        .disable_help_subcommand(true)
         .no_binary_name(true)
         .disable_help_flag(true)
         .max_term_width(110)
@@ -156,13 +172,17 @@ fn normalize(arguments: Vec<OsString>) -> Result<Vec<String>, UsageError> {
 
 fn explain(error: &clap::Error) -> UsageError {
     let context = |kind| error.get(kind).map(ToString::to_string);
-    let argument = context(ContextKind::InvalidArg).unwrap_or_default();
+    let argument =
+        context(ContextKind::InvalidArg).or(context(ContextKind::InvalidSubcommand)).unwrap_or_default();
+    if let Some(similar) = context(ContextKind::SuggestedSubcommand) {
+        return UsageError::Syntax(format!("unknown command {argument:?}; did you mean {similar}?"));
+    }
     UsageError::Syntax(match (error.kind(), context(ContextKind::SuggestedArg)) {
         (ErrorKind::UnknownArgument, Some(similar)) => {
             format!("unknown flag {argument}; did you mean {similar}?")
         }
         (ErrorKind::UnknownArgument, None) if argument.starts_with('-') => format!("unknown flag {argument}"),
-        (ErrorKind::UnknownArgument, None) => {
+        (ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand, None) => {
             format!("unexpected argument {argument:?}; a boolean flag takes its value as --flag=false")
         }
         _ => format!("{argument} needs a value"),

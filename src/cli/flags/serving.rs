@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 
+use regent_base::flag::{fields, invalid};
+use regent_base::reload::read_file;
+use regent_base::serve::metrics::LabelRule;
+use regent_runtime::unstable::serve::{KeyPairFiles, Options, SniCertificate, TlsVersion};
+
 use super::Kind::{Bool, Duration, Int, List, Text};
-use super::given::{fields, invalid};
 use super::{Fix, Flag, Given, checked, honoured};
-use crate::reload::read_file;
-use crate::serve::{KeyPairFiles, LabelRule, Options, SniCertificate, TlsVersion};
 
 #[rustfmt::skip]
 pub(super) const SERVING: &[Flag] = &[

@@ -91,7 +91,7 @@ A test makes this page from the flag table. `UPDATE_DOCS=1 cargo test --lib flag
 #[test]
 fn the_docs_page_is_the_table() {
     let mut page = DOCS_INTRODUCTION.to_owned();
-    for (title, flags) in SECTIONS {
+    for (title, flags) in &*SECTIONS {
         page += &format!("\n## {title}\n\n| flag | treatment | default | notes |\n|---|---|---|---|\n");
         for flag in flags {
             let treatment = match flag.effect {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use clap::ArgMatches;
 use clap::parser::ValueSource;
+use regent_base::log::one_line;
+use regent_host::{Config, EntryReport, Hold, Name, Reply, Report, Request, os};
 
-use crate::cli::log::one_line;
 use crate::cli::subcommand::Failure;
 use crate::cli::table::columns;
-use crate::host::{self, Config, EntryReport, Hold, Name, Reply, Report, Request, os};
 
 pub(super) fn ask(verb: &str, matches: &ArgMatches) -> Result<String, Failure> {
     let name = || {
@@ -25,8 +25,8 @@ pub(super) fn ask(verb: &str, matches: &ArgMatches) -> Result<String, Failure> {
     };
     let directory = state_dir(matches)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let reply =
-        runtime.and_then(|runtime| runtime.block_on(host::ask(&directory, &request))).map_err(|error| {
+    let reply = runtime.and_then(|runtime| runtime.block_on(regent_host::ask(&directory, &request))).map_err(
+        |error| {
             let remedy = match error.kind() {
                 ErrorKind::PermissionDenied => "run this as the supervisor's user, or as an administrator",
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
@@ -35,7 +35,8 @@ pub(super) fn ask(verb: &str, matches: &ArgMatches) -> Result<String, Failure> {
                 _ => "see its log",
             };
             Failure::Other(format!("cannot reach a supervisor in {}: {error}; {remedy}", directory.display()))
-        });
+        },
+    );
     match reply? {
         Reply::Status(report) if matches.get_one::<String>("output").is_some_and(|form| form == "json") => {
             Ok(format!("{:#}\n", serde_json::json!(report)))

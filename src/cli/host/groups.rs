@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use crate::cli::flags::{self, Duties};
-use crate::controllers::Selection;
-use crate::host::{ConfigError, ProcessSpec, preview_arguments};
+use regent_controllers::Selection;
+use regent_host::{ConfigError, ProcessSpec, preview_arguments};
+
+use crate::cli::flags::{self, Assignment};
 
 const STOCK: &str = "kube-controller-manager";
 
@@ -67,8 +68,8 @@ impl<'a> Group<'a> {
         if arguments.first().is_some_and(|first| first.starts_with(char::is_alphabetic)) {
             return Ok(None);
         }
-        let Duties { lease, mut controllers } =
-            flags::duties(arguments).ok_or("its flags are not all understood")?;
+        let Assignment { lease, mut controllers } =
+            flags::assignment(arguments).ok_or("its flags are not all understood")?;
         // Another release of stock has controllers that we do not know.
         controllers.retain(|entry| !is_stock || Selection::resolve(std::slice::from_ref(entry)).is_ok());
         let selection = Selection::resolve(&controllers).map_err(|_| "--controllers has an unknown name")?;

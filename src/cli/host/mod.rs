@@ -9,11 +9,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use regent_base::lifecycle::Exit;
+use regent_host::{Config, ConfigError, os};
 
 use super::log::Format;
 use super::subcommand::{self, Failure};
-use crate::host::{Config, ConfigError, os};
-use crate::lifecycle::Exit;
 
 pub(super) fn run(arguments: &[OsString]) -> Exit {
     if let Some(outcome) = os::run_helper(arguments) {
@@ -96,5 +96,5 @@ fn check(matches: &ArgMatches) -> Result<String, Failure> {
         format!("processes: {}", names(config.processes.iter().map(|spec| &**spec.name).collect())),
         format!("monitors: {}", names(config.monitors.iter().map(|spec| &**spec.unit).collect())),
     ]);
-    Ok(lines.map(|line| super::log::one_line(&line) + "\n").collect())
+    Ok(lines.map(|line| super::one_line(&line) + "\n").collect())
 }

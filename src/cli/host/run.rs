@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use prometheus::Registry;
+use regent_base::lifecycle::{Cause, Exit, Notifier, SignalListener, Tree};
+use regent_host::{Config, ConfigError, Report, StartError, Supervisor, os};
 use tokio::sync::Notify;
 
 use crate::cli::log::{Format, Log};
 use crate::cli::{VERSION, complain, process_metrics};
-use crate::host::{Config, ConfigError, Report, StartError, Supervisor, os};
-use crate::lifecycle::{Cause, Exit, Notifier, SignalListener, Tree};
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {

@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 
 use clap::{Arg, ArgMatches, Command};
+use regent_base::lifecycle::Exit;
+use regent_host::{Name, os};
 
 use crate::cli::complain;
 use crate::cli::log::Format;
 use crate::cli::subcommand::{self, Failure};
-use crate::host::{Name, os};
-use crate::lifecycle::Exit;
 
 pub(super) fn command() -> Command {
     let parse = |name: &str| match Name::try_from(name.to_owned()) {

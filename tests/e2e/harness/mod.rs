@@ -22,7 +22,7 @@ pub use kubectl::{Kubectl, Output};
 pub use launch::{Launch, regents_controllers};
 pub use metrics_api::USAGE;
 pub use openssl::openssl;
-pub use proxy::{Fault, Match, Proxy, Rule, Seen};
+pub use proxy::{Fault, Match, Proxy, Rule, Seen, open_acceptor};
 pub use replica::{Auth, Replica, Reply};
 pub use shadow::{Finding, Shadow};
 pub use wait::{Check, PATIENCE, eventually, eventually_within, throughout};

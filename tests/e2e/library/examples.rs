@@ -2,12 +2,13 @@
 
 use std::process::Command;
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use regent::sandbox::{Signal, User};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use regent::sandbox::{ControlPlane, Signal, User};
 use regent::{Election, FenceManifest};
 use serde_json::json;
 
-use super::in_process::get;
+use super::in_process::stage::get;
 use crate::harness::{Cluster, Launch, Verb, eventually, example, holds};
 
 /// With none of kube-controller-manager's flags, and its Lease in `default`.
@@ -106,4 +107,29 @@ async fn a_controller_of_kubes_own_runs_on_the_leader_alone_and_is_drained_befor
         Some("configmap/first")
     );
     assert!(!standby.log().contains("adopting first"));
+}
+
+/// `REGENT_VIEWS_PODS` sets the number of pods, and `--nocapture` shows the figures.
+#[tokio::test]
+async fn the_views_example_finds_every_pod_in_each_form() {
+    let count: usize = std::env::var("REGENT_VIEWS_PODS").map_or(3, |count| count.parse().unwrap());
+    let cluster = Cluster::unaudited(
+        ControlPlane::builder().api_server_flag("--disable-admission-plugins=ServiceAccount"),
+    )
+    .await;
+    let create = async |number: usize| {
+        let spec = json!({"nodeName": format!("node-{}", number % 100), "containers": [{"name": "app", "image": "web:1"}]});
+        let pod = json!({"metadata": {"generateName": "web-", "labels": {"app": "web"}}, "spec": spec});
+        cluster.create::<Pod>("default", pod).await;
+    };
+    futures::stream::iter(0..count).for_each_concurrent(8, create).await;
+    let views = launch(&cluster, "views", &User::admin()).start().await;
+    assert_eq!(views.exit_code().await, Some(0));
+    let log = views.log();
+    assert!(
+        log.matches(&format!(": {count} pods in ")).count() == 3
+            && log.contains(&format!("{count} have a node")),
+        "{log}"
+    );
+    println!("{log}");
 }

@@ -2,4 +2,5 @@
 
 mod examples;
 mod in_process;
+mod streams;
 mod webhook;

@@ -68,3 +68,17 @@ async fn events_that_cannot_be_written_block_neither_a_worker_nor_the_stop() {
     assert_eq!(drill.operator.exit_code().await, Some(0));
     assert_eq!(drill.seat.holder().await, "");
 }
+
+#[tokio::test]
+async fn what_a_reconcile_logs_carries_its_controller_its_key_and_an_id_of_its_own() {
+    let drill = Drill::start(10).await;
+    drill.provoke("ordinary").await;
+    let span = format!(r#"reconcile{{controller="drill" key={}/ordinary reconcile_id="#, drill.namespace);
+    eventually("two reconciles have logged under different IDs", async || {
+        let log = drill.operator.log();
+        let lines = log.lines().filter(|line| line.ends_with("reconciling ordinary"));
+        let ids = Vec::from_iter(lines.filter_map(|line| line.split_once(&span)?.1.get(..16)));
+        holds!(ids.len() >= 2 && ids[0] != ids[1], "{log}")
+    })
+    .await;
+}

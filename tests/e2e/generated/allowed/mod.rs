@@ -129,7 +129,10 @@ fn overflows(value: &Value) -> bool {
             value.as_i64() > Some(i64::MAX / 1_000_000_000)
         }
         "ordinals" => value["start"].as_i64() > Some(i64::from(i32::MAX) - 5),
-        "maxSurge" => value.as_i64() > Some(i64::from(i32::MAX) - 6),
+        "maxSurge" => {
+            let percent = text(value).strip_suffix('%').and_then(|it| it.parse().ok());
+            value.as_i64().or(percent) > Some(i64::from(i32::MAX) - 6)
+        }
         "revision" => value.as_i64() > Some(i64::MAX - 5),
         USAGE => text(value).ends_with('E'),
         _ => overflows(value),

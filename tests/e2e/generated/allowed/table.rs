@@ -199,6 +199,25 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "A bound volume whose `claimRef` loses its UID",
+        Explains(|it| {
+            let is_reserved_for = |claim: &Value| {
+                of(it.stock, Kind::PersistentVolume).any(|volume| {
+                    let reference = &volume["spec"]["claimRef"];
+                    volume["metadata"]["name"] == claim["spec"]["volumeName"]
+                        && reference["name"] == claim["metadata"]["name"]
+                        && reference["uid"].is_null()
+                })
+            };
+            let is_binding = it.is_at("PersistentVolume", ".status")
+                || it.is_at("PersistentVolume", ".spec.claimRef.uid")
+                || it.is_at("PersistentVolumeClaim", ".status");
+            is_binding
+                && of(it.stock, Kind::PersistentVolumeClaim)
+                    .any(|claim| claim["status"]["phase"] == "Lost" && is_reserved_for(claim))
+        }),
+    ),
+    (
         "A deleted volume that loses its `claimRef`",
         Explains(|it| {
             let is_bound = |volume: &&Value| is_deleted(volume) && volume["status"]["phase"] == "Bound";
@@ -254,6 +273,22 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
             it.is_at("Node", ".status.volumesAttached")
                 && it.difference.stock == "nothing"
                 && of(it.stock, Kind::VolumeAttachment).any(|it| it["status"]["attached"] == true)
+        }),
+    ),
+    (
+        "An entry of `volumesAttached` that is no CSI disk",
+        Explains(|it| {
+            it.is_at("Node", ".status.volumesAttached")
+                && of(it.candidate, Kind::Node)
+                    .flat_map(|node| items(&node["status"]["volumesAttached"]))
+                    .any(|entry| !text(&entry["name"]).starts_with("kubernetes.io/csi/"))
+        }),
+    ),
+    (
+        "An autoscaler's `observedGeneration`",
+        Explains(|it| {
+            it.is_at("HorizontalPodAutoscaler", ".status.observedGeneration")
+                && it.difference.stock == "nothing"
         }),
     ),
     (

@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use super::Cluster;
 use rule::Entry;
 pub use rule::{Fault, Match, Rule, Seen};
-pub(super) use tls::open_acceptor;
+pub use tls::open_acceptor;
 
 /// Runs on a thread of its own until it is dropped.
 pub struct Proxy {

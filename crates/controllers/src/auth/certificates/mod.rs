@@ -1,0 +1,12 @@
+//! Controllers of CertificateSigningRequests.
+
+pub(crate) mod approving;
+pub(crate) mod cleaner;
+mod flags;
+mod issuer;
+mod pkcs10;
+mod request;
+pub(crate) mod signing;
+#[cfg(test)]
+mod tests;
+mod view;

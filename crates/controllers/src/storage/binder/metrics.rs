@@ -1,0 +1,79 @@
+//! Stock's metrics of provisioning and reclaiming.
+
+use prometheus::{
+    HistogramVec, IntCounter, IntCounterVec, Registry, register_histogram_vec_with_registry,
+    register_int_counter_vec_with_registry, register_int_counter_with_registry,
+};
+use regent_runtime::{Cache, Key};
+
+use super::claims::{Class, PROVISIONER};
+use crate::label::BoundedLabel;
+use crate::storage::metrics::{SECONDS, time};
+use crate::storage::volume::{self, Reclaim, Volume};
+use crate::workload::claim::{self, VolumeClaim};
+
+const LABELS: &[&str] = &["operation_name", "plugin_name"];
+
+pub(super) struct Metrics {
+    durations: HistogramVec,
+    errors: IntCounterVec,
+    pub(super) defaulted: IntCounter,
+    pub(super) not_defaulted: IntCounter,
+}
+
+impl Metrics {
+    pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        Ok(Self {
+            durations: register_histogram_vec_with_registry!(
+                "volume_operation_total_seconds",
+                "Time that a provisioner took to make or delete a volume.",
+                LABELS,
+                SECONDS.into(),
+                registry
+            )?,
+            errors: register_int_counter_vec_with_registry!(
+                "volume_operation_total_errors",
+                "Volumes that could not be made or deleted for want of a built-in plug-in.",
+                LABELS,
+                registry
+            )?,
+            defaulted: register_int_counter_with_registry!(
+                "retroactive_storageclass_total",
+                "Attempts to give a claim the default class.",
+                registry
+            )?,
+            not_defaulted: register_int_counter_with_registry!(
+                "retroactive_storageclass_errors_total",
+                "Attempts that failed.",
+                registry
+            )?,
+        })
+    }
+
+    pub(super) fn follow(&self, claims: &Cache<VolumeClaim>, volumes: &Cache<Volume>, classes: Cache<Class>) {
+        let observer = |operation: &'static str| {
+            let (durations, drivers) = (self.durations.clone(), BoundedLabel::default());
+            move |driver: &str, seconds| {
+                durations.with_label_values(&[operation, drivers.admit(driver)]).observe(seconds)
+            }
+        };
+        // By its class, since anyone may write the annotation, and each name is a series for good.
+        let maker = move |it: &VolumeClaim| {
+            let is_asked =
+                it.annotations.contains_key(PROVISIONER[0]) && it.status.phase == claim::Phase::Pending;
+            Some(is_asked.then(|| classes.get(&Key::cluster_scoped(it.class())))??.body.provisioner.clone())
+        };
+        let is_bound =
+            |claim: Option<&VolumeClaim>| claim.is_some_and(|it| it.status.phase == claim::Phase::Bound);
+        time(claims, maker, is_bound, observer("provision"));
+        let remover = |it: &Volume| {
+            let is_due = it.status.phase == volume::Phase::Released && it.spec.reclaim == Reclaim::Delete;
+            Some(it.spec.csi.as_ref().filter(|_| is_due)?.driver.clone())
+        };
+        time(volumes, remover, |volume| volume.is_none(), observer("delete"));
+    }
+
+    pub(super) fn lacks_plugin_for(&self, operation: &str) {
+        self.errors.with_label_values(&[operation, "N/A"]).inc();
+    }
+}

@@ -1,0 +1,92 @@
+//! What a gated write needs beyond any other request: its stamp, its record, and the meaning of a refusal.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+
+use super::journal::{self, Effect, Pending, WriteObserver};
+use super::send::{Identity, Route};
+use super::stamp::{Principal, Stamping, is_impersonation_refusal};
+use super::{Client, Error, Gate, GateState, Path};
+
+/// An API server that has just started refuses impersonation until it has read the roles. If the refusal
+/// lasts, the fence's probe turns stamping off well within these tries.
+const IMPERSONATION_TRIES: usize = 24;
+const IMPERSONATION_PAUSE: Duration = Duration::from_millis(250);
+
+/// What ties a client to the term.
+pub(super) struct Leadership {
+    pub(super) gate: Gate,
+    pub(super) observer: WriteObserver,
+    /// The manager's own identity, which does the impersonating.
+    pub(super) manager: Route,
+}
+
+impl Client {
+    pub(super) async fn write(
+        &self,
+        leadership: &Leadership,
+        request: &Request<Bytes>,
+    ) -> Result<Response<Bytes>, Error> {
+        let Leadership { gate, observer, .. } = leadership;
+        let mut tries = 1;
+        loop {
+            let pending = Pending::new(observer, request);
+            let outcome = self.exchange(request).await;
+            match &outcome {
+                Ok(response) if response.status().is_success() => pending.succeeded(response.body()),
+                Ok(response) if response.status().is_server_error() => drop(pending),
+                Err(error) if error.outcome_is_unknown() => drop(pending),
+                _ => pending.had_no_effect(),
+            }
+            let response = outcome?;
+            if response.status() != StatusCode::FORBIDDEN {
+                return Ok(response);
+            }
+            let refusal = Error::refused(&response);
+            if gate.stamp().is_some_and(|stamp| stamp.was_refused(&refusal)) {
+                gate.end(GateState::Fenced);
+                return Err(Error::GateClosed);
+            }
+            if !is_impersonation_refusal(&refusal) || tries == IMPERSONATION_TRIES {
+                return Ok(response);
+            }
+            // Not simply sent again without the stamp: that would be a write which the fence cannot stop.
+            gate.doubt_stamping();
+            self.0.limiter.pause(IMPERSONATION_PAUSE).await?;
+            tries += 1;
+        }
+    }
+
+    /// Gives a write its credentials and, if stamping is on, its stamp. Returns the route to send it by.
+    pub(super) async fn sign<'a>(
+        &'a self,
+        leadership: &'a Leadership,
+        headers: &mut http::HeaderMap,
+    ) -> Result<&'a Route, Error> {
+        let mut stamping = leadership.gate.stamping().subscribe();
+        let permitted =
+            async { stamping.wait_for(|stamping| *stamping != Stamping::Held).await.map(|now| now.clone()) };
+        let stamping = self.0.limiter.unless_draining(permitted).await?;
+        let (Ok(Stamping::As(manager)), Some(stamp)) = (stamping, leadership.gate.stamp()) else {
+            self.0.route.authenticate(headers).await?;
+            return Ok(&self.0.route);
+        };
+        let principal = match &self.0.route.identity {
+            Identity::Own(_) => Cow::<Principal>::Borrowed(&manager),
+            Identity::ServiceAccount(account) => Cow::Owned(account.principal()),
+        };
+        leadership.manager.authenticate(headers).await?;
+        stamp.add_to(headers, &principal)?;
+        Ok(&leadership.manager)
+    }
+
+    /// Records something that was learnt about the resource at `path`, as if we had written it.
+    pub(super) fn note(&self, path: &Path, effect: Effect) {
+        if let Some(leadership) = &self.0.leadership {
+            journal::note(&leadership.observer, &http::Method::GET, path.as_str(), effect, &[]);
+        }
+    }
+}
