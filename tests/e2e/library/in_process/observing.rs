@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Namespace, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use regent::kube::api::{Api, Patch, ResourceExt};
 use regent::kube::{self};
 use regent::sandbox::Port;
@@ -103,7 +104,8 @@ fn painter(manager: &mut Manager, stage: Stage) -> Controller<ConfigMap> {
 async fn every_write_has_the_operators_field_manager_and_an_event_may_be_on_any_object() {
     for (namespace, chosen, expected) in [("by-name", None, "painter"), ("by-choice", Some("shop"), "shop")] {
         let stage = Stage::new(namespace).await;
-        stage.create(json!({"metadata": {"name": "a"}})).await;
+        // The server records no managers for an object that was created without a field.
+        stage.create(json!({"metadata": {"name": "a"}, "data": {"some": "field"}})).await;
         let _replica = stage.start(move |manager, stage| {
             chosen.inspect(|name| _ = manager.field_manager(name));
             let painter = painter(manager, stage).finalizer("example.com/ours", async |_, _| anyhow::Ok(()));
@@ -121,7 +123,9 @@ async fn every_write_has_the_operators_field_manager_and_an_event_may_be_on_any_
         stage.until(async || find().await.is_some()).await;
 
         let (map, event) = (stage.maps().get("a").await.unwrap(), find().await.unwrap());
-        let entries = map.managed_fields().iter().chain(event.managed_fields());
+        let is_about_metadata =
+            |entry: &&ManagedFieldsEntry| entry.fields_v1.as_ref().unwrap().0.get("f:metadata").is_some();
+        let entries = map.managed_fields().iter().filter(is_about_metadata).chain(event.managed_fields());
         let managers = Vec::from_iter(entries.filter_map(|entry| entry.manager.as_deref()));
         assert_eq!((managers, map.finalizers().len(), map.labels().len()), (vec![expected; 2], 1, 1));
         assert_eq!(event.involved_object.kind.as_deref(), Some("Secret"));
