@@ -34,3 +34,5 @@ jobs:
           # The checks run as root, who does not own the checkout.
           sudo git config --system --add safe.directory '*'
           sudo env PATH="$PATH" RUSTUP_TOOLCHAIN=1.95 RUSTUP_HOME="$HOME/.rustup" .ci/run
+      - name: Hand over to and from the released program
+        run: sudo env PATH="$PATH" RUSTUP_TOOLCHAIN=1.95 RUSTUP_HOME="$HOME/.rustup" .ci/released

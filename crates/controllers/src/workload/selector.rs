@@ -85,11 +85,11 @@ impl Selector {
     /// The form that a scale subresource has. `None` if it is empty or malformed.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut is_in_list = false;
-        let index_keys = text.split(|sign| {
+        let terms = text.split(|sign| {
             is_in_list = sign == '(' || (is_in_list && sign != ')');
             sign == ',' && !is_in_list
         });
-        let expressions = index_keys.map(|term| Expression::parse(term.trim())).collect::<Option<_>>()?;
+        let expressions = terms.map(|term| Expression::parse(term.trim())).collect::<Option<_>>()?;
         Some(Self { expressions, ..Self::default() })
     }
 

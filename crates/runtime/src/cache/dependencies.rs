@@ -27,7 +27,13 @@ pub(super) fn is_same(one: &dyn AnyCache, other: &dyn AnyCache) -> bool {
 /// The server does not have the resource, so the empty cache is the whole truth.
 pub(super) fn is_absent(cache: &dyn AnyCache) -> bool {
     let status = cache.status().borrow().clone();
-    status.health == Health::NotServed && status.listed.is_none() && !cache.lags()
+    let is_empty = || {
+        let mut is_empty = true;
+        cache.each_meta(&mut |_| is_empty = false);
+        is_empty
+    };
+    // Removing a CRD deletes its objects first. With objects left, or a mark for them, the 404 may be a passing fault.
+    status.health == Health::NotServed && status.awaited.is_none() && !cache.lags() && is_empty()
 }
 
 impl Dependencies {

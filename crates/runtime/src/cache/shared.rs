@@ -199,6 +199,8 @@ pub(crate) trait AnyCache: Any + Send + Sync {
 
     fn status(&self) -> watch::Receiver<Status>;
 
+    fn make_optional(&self);
+
     /// Makes the cache unfresh until it shows all that was committed before `moment`: by reaching `mark` if
     /// there is one, or else by a list that begins no earlier.
     fn catch_up(&self, moment: Moment, mark: Option<CacheMark>);
@@ -245,6 +247,10 @@ impl<V: View> AnyCache for SharedCache<V> {
 
     fn status(&self) -> watch::Receiver<Status> {
         self.status.subscribe()
+    }
+
+    fn make_optional(&self) {
+        self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_optional, true));
     }
 
     fn catch_up(&self, moment: Moment, mark: Option<CacheMark>) {

@@ -35,6 +35,8 @@ pub(crate) struct Status {
     pub(super) wanted: Moment,
     /// The previous leader's mark, until the cache has reached it.
     pub(super) awaited: Option<CacheMark>,
+    /// The program has said that it can work without this resource.
+    pub(super) is_optional: bool,
 }
 
 /// How far a [`Cache`](crate::Cache) has got.
@@ -70,15 +72,21 @@ impl Status {
             source.namespace.as_ref().map_or("all Namespaces".into(), |name| format!("the Namespace {name}"));
         Some(match &self.health {
             _ if self.is_fresh() => return None,
-            Health::NotServed => "the API server does not serve this resource; install its CRD".into(),
-            Health::Failing(error) => {
-                format!(
-                    "{error}; the manager needs the verbs list and watch on {} in {place}",
-                    source.resource
-                )
-            }
+            Health::NotServed => format!(
+                "the API server does not serve this resource in {place}; install its CRD, \
+                 and name no Namespace if the kind is cluster-wide"
+            ),
+            Health::Failing(error) => format!(
+                "{error}; the manager needs a working API server, and the verbs list and watch on {} in {place}",
+                source.resource
+            ),
             Health::Filling | Health::Watching => "its list is still under way; allow more time".into(),
         })
+    }
+
+    /// Whether a replica that reads it is ready to serve.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.listed.is_some() || self.is_optional && self.health == Health::NotServed
     }
 
     /// Whether the cache may be acted on.

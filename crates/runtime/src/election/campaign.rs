@@ -17,7 +17,7 @@ use super::machine::{Elector, Goal, ReleaseOutcome};
 use super::watchdog::{LeaseLoss, Watchdog};
 use super::{DeadCaches, Election, FenceState, Fencing, Marks, OverlapCheck};
 use crate::cache::{History, Key};
-use crate::client::{Client, Cluster, Gate, Resource};
+use crate::client::{Client, Cluster, FieldManager, Gate, Resource};
 
 /// How long other standbys leave the Lease to the one that has offered to relieve the leader.
 const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
@@ -36,6 +36,7 @@ pub(crate) struct Candidate<'a> {
     pub(crate) accounts: Vec<&'static str>,
     /// The controllers to record on the Lease, if any.
     pub(crate) controllers: Vec<String>,
+    pub(crate) field_manager: FieldManager,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,8 +103,18 @@ pub(crate) struct Campaign {
 impl Campaign {
     /// Starts by observing. `scope` must run on a thread that no reconciler can block.
     pub(crate) fn start(candidate: Candidate<'_>, scope: &Scope) -> Result<Self, StartError> {
-        let Candidate { election, cluster, registry, gate, tree, history, workers, accounts, controllers } =
-            candidate;
+        let Candidate {
+            election,
+            cluster,
+            registry,
+            gate,
+            tree,
+            history,
+            workers,
+            accounts,
+            controllers,
+            field_manager,
+        } = candidate;
         let gauge = |name, help, label| register_int_gauge_vec_with_registry!(name, help, &[label], registry);
         let is_leader =
             gauge("leader_election_master_status", "1 while this replica holds the named Lease.", "name")?;
@@ -128,10 +139,10 @@ impl Campaign {
             goal,
             election_state: election_state.subscribe(),
             patience: election.timing.lease_duration,
-            overlap_client: (!controllers.is_empty()).then(|| cluster.ungated("lease-survey")),
+            overlap_client: (!controllers.is_empty()).then(|| cluster.ungated("lease-overlap-check")),
             client: Arc::new(LeaseClient {
                 // Its own, so that renewals never queue behind other requests.
-                client: cluster.ungated("leader-election"),
+                client: cluster.ungated_writer("leader-election", field_manager),
                 election: election.clone(),
                 identity: identity.clone(),
                 controllers,

@@ -98,6 +98,7 @@ impl<K: Send + Sync + 'static> Cache<K> {
     /// While the server does not have the resource, the cache is empty and holds no write back.
     #[must_use]
     pub fn optional(&self) -> Self {
+        self.parts.iter().for_each(|part| part.cache.make_optional());
         Self { is_optional: true, ..self.clone() }
     }
 

@@ -239,7 +239,7 @@ impl<K, Q: QueueKey> Controller<K, Q> {
         self
     }
 
-    /// Stops the manager with an error if, this long after it began to lead, a cache of this controller is not
+    /// Stops the manager with an error if, this long after the controller was due to start, a cache of this controller is not
     /// current. The error names the cache and the permission that it needs.
     ///
     /// By default the controller waits without limit, and so starts when its CRD is installed.

@@ -171,9 +171,11 @@ impl<K: Send + Sync + 'static> Objects<K> {
         let is_finalizing =
             finalizer.is_some() && change.meta_differs(|meta| (&meta.finalizers, meta.deleted));
         let is_to_forget = !forgets.is_empty() && change.new.is_none_or(|new| !self.passes(new));
+        // For the controller, an object that begins to pass the filters is new.
+        let is_taken_on = change.old.zip(change.new).is_some_and(|(old, _)| !self.passes(old));
         is_finalizing
             || change.both().any(|object| self.passes(object))
-                && (is_to_forget || predicates.iter().all(|predicate| predicate(change)))
+                && (is_to_forget || is_taken_on || predicates.iter().all(|predicate| predicate(change)))
     }
 
     fn subscribe(self: Arc<Self>, queue: &Queue<Key>) {

@@ -263,7 +263,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
             Ending::Failed(error) => match self.ask_error_policy(key, &error) {
                 Some(action) => {
                     self.report(key, &error, "reconcile failed; following the error policy");
-                    Outcome::Succeeded { requeue: action.0 }
+                    Outcome::Handled { requeue: action.0, retry_after: failure::retry_after(&error) }
                 }
                 None => {
                     self.report(key, &error, "reconcile failed; retrying");

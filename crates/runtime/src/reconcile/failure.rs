@@ -49,7 +49,12 @@ pub(super) fn has_lost_a_race(error: &Failure) -> bool {
 }
 
 fn is_put_off(error: &Failure) -> bool {
-    refusal(error).is_some_and(|status| status.code == 409 && status.reason != "AlreadyExists")
+    // A server-side apply of a field that another manager owns is refused every time.
+    let is_lasting = |status: &Status| {
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
+        status.reason == "AlreadyExists" || causes.any(|cause| cause.reason == "FieldManagerConflict")
+    };
+    refusal(error).is_some_and(|status| status.code == 409 && !is_lasting(status))
         || causes(error).any(|cause| matches!(cause.downcast_ref(), Some(client::Error::Stopping)))
 }
 

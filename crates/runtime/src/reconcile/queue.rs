@@ -69,6 +69,8 @@ struct Entry {
     retry_at: Option<Instant>,
     /// A time that was asked for while the key was in progress.
     later: Option<Instant>,
+    /// When the debounce ends of a change that came while the key was in progress.
+    debounced: Option<Instant>,
     /// The server has asked for no request until then, so even a change waits.
     not_before: Option<Instant>,
     failures: u32,
@@ -86,6 +88,11 @@ enum Lane {
 pub(super) enum Outcome {
     Succeeded {
         requeue: Option<Duration>,
+    },
+    /// It failed, and the controller's error policy has chosen a time in place of the backoff.
+    Handled {
+        requeue: Option<Duration>,
+        retry_after: Option<Duration>,
     },
     /// A write was held back. The key keeps its timer and its backoff, and is not retried.
     Held,
@@ -141,14 +148,15 @@ impl<K: Clone + Eq + Hash> Queue<K> {
 
     /// Wakes a key within `delay`, so that the changes until then are handled together.
     pub fn add_after(&self, key: K, delay: Duration) {
-        let delay = delay.max(self.1);
+        let (is_change, delay) = (delay.is_zero(), delay.max(self.1));
         if delay.is_zero() {
             return self.change(|state| state.add(key, Lane::Fresh));
         }
         self.change(|state| {
             let (entry, time) = (state.entries.entry(key.clone()).or_default(), Some(after(delay)));
             if state.taken.contains_key(&key) {
-                entry.later = earlier(entry.later, time);
+                let noted = if is_change { &mut entry.debounced } else { &mut entry.later };
+                *noted = earlier(*noted, time);
                 return;
             }
             entry.wake_at = earlier(entry.wake_at, time);
@@ -193,15 +201,22 @@ impl<K: Clone + Eq + Hash> Queue<K> {
                     }
                     (entry.wake_at, entry.retry_at, entry.not_before) = (requeue.map(after), None, None);
                 }
+                Outcome::Handled { requeue, retry_after } => {
+                    entry.wake_at = earlier(entry.wake_at, requeue.map(after));
+                    (entry.retry_at, entry.not_before) = (None, retry_after.map(spread).map(after));
+                }
                 Outcome::Held => (entry.retry_at, entry.not_before) = (None, None),
                 Outcome::Failed { retry_after, woke_itself } => {
                     entry.back_off(self.0.backoff, retry_after);
                     if let Some((lane, _)) = entry.due.as_mut().filter(|_| woke_itself) {
                         *lane = Lane::Retry((entry.failures, Reverse(state.serial)));
                     }
+                    // As a retry, it waits for the budget.
+                    let own_change = entry.debounced.take_if(|_| woke_itself);
+                    entry.retry_at = earlier(entry.retry_at, own_change).max(entry.not_before);
                 }
             }
-            entry.wake_at = earlier(entry.wake_at, entry.later.take());
+            entry.wake_at = earlier(entry.wake_at, earlier(entry.later.take(), entry.debounced.take()));
             if entry.not_before.is_some() && entry.due.take().is_some() {
                 entry.wake_at = entry.not_before;
                 state.metrics.depth.dec();

@@ -128,6 +128,32 @@ async fn not_even_a_change_cuts_a_retry_after_short() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_error_policy_cuts_no_retry_after_short_and_keeps_an_earlier_time() {
+    let (queue, second) = (in_progress().await, Duration::from_secs(1));
+    let told = Outcome::Handled { requeue: Some(second), retry_after: Some(30 * second) };
+    assert!(wait_after(&queue, told).await >= 30 * second);
+
+    queue.finish(1, Outcome::Succeeded { requeue: Some(5 * second) });
+    queue.add(1);
+    queue.next().await;
+    assert_eq!(wait_after(&queue, Outcome::Handled { requeue: None, retry_after: None }).await, 5 * second);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_debounce_lets_no_failing_key_past_the_retry_budget() {
+    let (queue, began) = (queue(), Instant::now());
+    let changes = queue.debounced(Duration::from_millis(10));
+    queue.add(1);
+    let mut runs = 0;
+    while began.elapsed() < Duration::from_secs(60) {
+        changes.add(queue.next().await);
+        queue.finish(1, Outcome::Failed { retry_after: None, woke_itself: true });
+        runs += 1;
+    }
+    assert!((280..=295).contains(&runs), "{runs}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn retries_are_bounded_and_delay_neither_fresh_work_nor_a_recovery() {
     let (queue, began) = (queue(), Instant::now());
     queue.add_backlog(0..500);

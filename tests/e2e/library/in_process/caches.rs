@@ -1,18 +1,18 @@
 //! What caches hold, and what reading one promises.
 
-use regent::view::{IndexKey, Meta, Metadata, View, from_slice};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use regent::kube::api::{Api, Patch, ResourceExt};
-use regent::kube::{self};
-use regent::sandbox::{Ending, User};
-use regent::{Action, CacheState, Context, Controller, Key, Watch};
+use regent::sandbox::{Ending, Port, User};
+use regent::view::{IndexKey, Meta, Metadata, View, from_slice};
+use regent::{Action, CacheState, Context, Controller, Key, Server, Watch, kube};
 use serde_json::json;
 
-use super::stage::Stage;
+use super::stage::{Stage, get};
 
 /// A write outside a cache's selector never shows in it. Waiting for one would stall the key until a bookmark,
 /// which comes once a minute.
@@ -251,4 +251,53 @@ async fn a_controller_and_an_optional_watch_start_when_their_crd_appears() {
     Api::namespaced(stage.client(), stage.name).create(&Default::default(), &first).await.unwrap();
     stage.hears("first", 1).await;
     stage.hears("wrote with 1, served: true", 1).await;
+}
+
+#[derive(Clone, Debug, kube::CustomResource, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+#[kube(group = "example.com", version = "v1", kind = "Visitor", namespaced)]
+struct VisitorSpec {}
+
+#[tokio::test]
+async fn an_optional_kind_holds_nothing_up_before_its_crd_comes_or_after_it_goes() {
+    let (stage, port) = (Stage::new("optional").await, Port::reserve().unwrap());
+    let address = port.address();
+    let _replica = stage.start(move |manager, stage| {
+        let maps = manager.cache(Watch::<ConfigMap>::namespaced(stage.name));
+        let visitors = manager.cache(Watch::<Visitor>::namespaced(stage.name)).optional();
+        let read = visitors.clone();
+        let delete = move |map: Arc<ConfigMap>, context: Context| {
+            let _ = read.list();
+            async move {
+                let maps = Api::<ConfigMap>::namespaced(context.client(), "optional");
+                maps.delete(&map.name_any(), &Default::default()).await.map(|_| Action::await_change())
+            }
+        };
+        let controller = Controller::new("it", &maps, delete)
+            .on(&visitors, move |_, _| stage.tell("a visitor came or went"));
+        manager.serve(Server::http(address)).controller(controller);
+    });
+    let deletes = async || {
+        stage.create(json!({"metadata": {"name": "a"}})).await;
+        stage.until(async || stage.maps().get_opt("a").await.unwrap().is_none()).await;
+    };
+    stage.until(async || get(&port, "/readyz").await.starts_with("HTTP/1.0 200")).await;
+    deletes().await;
+
+    let definition = <Visitor as kube::CustomResourceExt>::crd();
+    stage.plane.install(&definition).await.unwrap();
+    let visitor = Visitor::new("one", VisitorSpec {});
+    Api::namespaced(stage.client(), stage.name).create(&Default::default(), &visitor).await.unwrap();
+    stage.hears("a visitor came or went", 1).await;
+
+    let not_found = async || {
+        let metrics = get(&port, "/metrics").await;
+        let is_it = |line: &&str| line.starts_with("rest_client_requests_total{code=\"404\"");
+        String::from_iter(metrics.lines().filter(is_it))
+    };
+    let before = not_found().await;
+    let definitions = Api::<CustomResourceDefinition>::all(stage.client());
+    definitions.delete(&definition.name_any(), &Default::default()).await.unwrap();
+    stage.until(async || definitions.get_opt(&definition.name_any()).await.unwrap().is_none()).await;
+    stage.until(async || not_found().await != before).await;
+    deletes().await;
 }

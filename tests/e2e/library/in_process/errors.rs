@@ -119,3 +119,22 @@ async fn a_cache_that_does_not_sync_in_time_stops_the_manager_and_names_the_perm
     assert!(reason.contains("secrets is forbidden") && reason.contains(remedy), "{reason}");
     assert_eq!(stage.holder().await, "");
 }
+
+#[tokio::test]
+async fn applying_a_field_that_another_manager_owns_is_an_error() {
+    let stage = Stage::new("ownership").await;
+    stage.create(json!({"metadata": {"name": "a"}, "data": {"owner": "them"}})).await;
+    let _replica = stage.start(|manager, stage| {
+        let apply = async |_, context: Context| {
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"owner": "us"}});
+            let maps = Api::<ConfigMap>::namespaced(context.client(), "ownership");
+            maps.patch("a", &Default::default(), &Patch::Apply(map)).await.map(|_| Action::await_change())
+        };
+        let maps = manager.cache(Watch::<ConfigMap>::namespaced(stage.name));
+        manager.controller(Controller::new("it", &maps, apply).on_error(move |_, error| {
+            stage.tell(format!("conflict: {}", error.to_string().contains("Apply failed with 1 conflict")));
+            None
+        }));
+    });
+    stage.hears("conflict: true", 1).await;
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
-use regent::kube::api::{Api, ResourceExt};
+use regent::kube::api::Api;
 use regent::kube::{self};
 use regent::sandbox::{Ending, Port};
 use regent::{Action, Context, Controller, Manager, Server, Watch};

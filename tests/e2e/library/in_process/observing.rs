@@ -7,9 +7,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Namespace, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use regent::kube::api::{Api, Patch, ResourceExt};
-use regent::kube::{self};
 use regent::sandbox::Port;
-use regent::{Action, Context, Controller, Election, Manager, Server, Terminal, Watch};
+use regent::{Action, Context, Controller, Election, Manager, Server, Terminal, Watch, kube};
 use serde_json::json;
 
 use super::stage::{Stage, get};
@@ -129,6 +128,8 @@ async fn every_write_has_the_operators_field_manager_and_an_event_may_be_on_any_
         let managers = Vec::from_iter(entries.filter_map(|entry| entry.manager.as_deref()));
         assert_eq!((managers, map.finalizers().len(), map.labels().len()), (vec![expected; 2], 1, 1));
         assert_eq!(event.involved_object.kind.as_deref(), Some("Secret"));
+        let lease = Api::<Lease>::namespaced(stage.client(), stage.name).get("lease").await.unwrap();
+        assert_eq!(lease.managed_fields()[0].manager.as_deref(), Some(chosen.unwrap_or("leader-election")));
     }
 }
 
@@ -140,10 +141,21 @@ async fn a_shadow_takes_no_lease_and_counts_the_writes_that_it_does_not_send() {
     let replica = stage.start(move |manager, stage| {
         manager.shadow(Duration::from_millis(100)).unwrap().serve(Server::http(address));
         manager.election(Some(Election::new(stage.name, "lease")));
+        let teller = stage.clone();
+        manager.on_every_replica("task", async move |task| {
+            let label = Patch::Merge(json!({"metadata": {"labels": {"by": "task"}}}));
+            Api::<ConfigMap>::namespaced(task.client(), "shadow")
+                .patch("a", &Default::default(), &label)
+                .await?;
+            teller.tell("task patched a");
+            task.stopping().await;
+            anyhow::Ok(())
+        });
         let painter = painter(manager, stage);
         manager.controller(painter);
     });
     stage.hears("patched a", 1).await;
+    stage.hears("task patched a", 1).await;
     let counted = r#"regent_shadow_writes_total{controller="painter",resource="configmaps",verb="patch"} 1"#;
     stage.until(async || get(&port, "/metrics").await.contains(counted)).await;
 
@@ -180,4 +192,46 @@ async fn a_handle_tells_whether_the_replica_leads_and_a_reader_works_on_a_standb
 
     first.stop();
     stage.until(async || leading() == [false, true]).await;
+}
+
+#[tokio::test]
+async fn a_controller_chooses_its_account_and_its_names_and_its_hooks_hear_of_each_step() {
+    let (stage, port) = (Stage::new("hooks").await, Port::reserve().unwrap());
+    stage.create(json!({"metadata": {"name": "a"}})).await;
+    let address = port.address();
+    let _replica = stage.start(move |manager, stage| {
+        let maps = manager.cache(Watch::<ConfigMap>::namespaced(stage.name));
+        let (starter, inspector) = (stage.clone(), stage.clone());
+        let refused = async |_, context: Context| {
+            let soon = Action::requeue(Duration::from_millis(10)).even_on_failure();
+            Api::<Secret>::namespaced(context.client(), "hooks").get("any").await.map(|_| soon)
+        };
+        let account = Controller::new("account", &maps, refused)
+            .service_account("powerless")
+            .min_backoff(Duration::from_secs(3600))
+            .on_start(move |_| starter.tell("start"))
+            .inspect(move |key, error, _| {
+                let names_it = error.unwrap().to_string().contains("serviceaccount:kube-system:powerless");
+                inspector.tell(format!("{key} as its account: {names_it}"));
+            });
+        let note = async |_, context: Context| {
+            context.note("Seen", "It exists");
+            anyhow::Ok(Action::await_change())
+        };
+        let names = Controller::new("names", &maps, note).queue_name("line").event_source("reporter");
+        let never = Controller::new("never", &maps, move |_, _| stage.done("too early"));
+        manager
+            .serve(Server::http(address))
+            .controller(account)
+            .controller(names)
+            .controller(never.start_after(Duration::from_secs(3600)));
+    });
+    stage.hears("hooks/a as its account: true", 3).await;
+    let events = Api::<Event>::namespaced(stage.client(), stage.name);
+    let is_ours = |event: &Event| event.source.iter().any(|it| it.component.as_deref() == Some("reporter"));
+    stage.until(async || events.list(&Default::default()).await.unwrap().iter().any(is_ours)).await;
+
+    assert!(get(&port, "/metrics").await.contains("workqueue_adds_total{name=\"line\"} 1"));
+    let first = stage.story.lock().unwrap()[0].clone();
+    assert_eq!((&*first, stage.count("start"), stage.count("too early")), ("start", 1, 0));
 }

@@ -1,9 +1,9 @@
 //! What wakes a reconcile, and what does not.
 
-use k8s_openapi::api::apps::v1::ReplicaSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use regent::kube::api::{Api, Patch, ResourceExt};
 use regent::sandbox::Ending;
@@ -180,6 +180,7 @@ async fn an_object_that_a_filter_leaves_out_is_forgotten_and_still_cleaned_up() 
         let controller =
             Controller::new("it", &maps, move |map: Arc<ConfigMap>, _| stage.done(map.name_any()))
                 .only(|map| map.labels().contains_key("ours"))
+                .when(|change| change.differs(|map| &map.data))
                 .when_gone(move |key| forgetful.tell(format!("forgot {key}")))
                 .finalizer("example.com/ours", async |_, _| anyhow::Ok(()));
         manager.controller(controller);
@@ -191,6 +192,9 @@ async fn an_object_that_a_filter_leaves_out_is_forgotten_and_still_cleaned_up() 
     stage.maps().delete("a", &Default::default()).await.unwrap();
     stage.until(async || stage.maps().get_opt("a").await.unwrap().is_none()).await;
     assert_eq!((stage.count("other"), stage.maps().get("other").await.unwrap().finalizers().len()), (0, 0));
+
+    stage.patch("other", json!({"metadata": {"labels": {"ours": "now"}}})).await;
+    stage.hears("other", 1).await;
 }
 
 #[tokio::test]

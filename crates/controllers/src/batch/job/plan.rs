@@ -27,7 +27,7 @@ pub(super) struct Plan {
     pub(super) status: Status,
     /// Pods that lose their finalizer.
     pub(super) release: Vec<Arc<Pod>>,
-    /// Running pods of a Job whose fate is sealed.
+    /// Running pods of a Job that has succeeded or failed.
     pub(super) stop: Vec<Arc<Pod>>,
     pub(super) wake: Option<Timestamp>,
 }
@@ -51,7 +51,7 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], streak: &Streak, now: Timestamp
         status.start_time = Some(Time(started));
     }
     let running = match &verdict {
-        Some(Verdict { fate: JobOutcome::Failure, .. }) => Running::Fail,
+        Some(Verdict { outcome: JobOutcome::Failure, .. }) => Running::Fail,
         _ if is_managed => Running::Stay,
         _ => Running::AreForgotten,
     };
@@ -78,7 +78,7 @@ impl Plan {
     }
 
     fn conclude(&mut self, verdict: &Verdict, active: Vec<Arc<Pod>>, is_quiet: bool, now: Timestamp) {
-        let [interim, last] = verdict.fate.conditions();
+        let [interim, last] = verdict.outcome.conditions();
         // The server may refuse the end of a Job that never started, and must not refuse the verdict with it.
         let may_end = self.status.start_time.is_some() || self.status.holds(interim).is_some();
         self.set(interim, ConditionStatus::True, &verdict.reason, &verdict.message, now);
@@ -86,7 +86,7 @@ impl Plan {
             self.set(last, ConditionStatus::True, &verdict.reason, &verdict.message, now);
             // The server refuses an end before the start, which another leader's clock may have set.
             let end = self.status.start_time.as_ref().map_or(now, |start| start.0.max(now));
-            self.status.completion_time = (verdict.fate == JobOutcome::Success).then_some(Time(end));
+            self.status.completion_time = (verdict.outcome == JobOutcome::Success).then_some(Time(end));
         }
         // One that was deleted while it is tracked would be taken for a failure.
         let released: HashSet<_> = self.release.iter().map(|pod| &pod.meta.uid).collect();

@@ -1,4 +1,4 @@
-//! Whether a Job's fate is sealed. It is stored at once, and becomes final when the last pod has ended.
+//! Whether a Job has succeeded or failed. It is stored at once, and becomes final when the last pod has ended.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub(super) enum JobOutcome {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Verdict {
-    pub(super) fate: JobOutcome,
+    pub(super) outcome: JobOutcome,
     pub(super) reason: String,
     pub(super) message: String,
 }
@@ -32,7 +32,7 @@ impl JobOutcome {
     }
 
     fn because(self, reason: &str, message: impl Into<String>) -> Option<Verdict> {
-        Some(Verdict { fate: self, reason: reason.into(), message: message.into() })
+        Some(Verdict { outcome: self, reason: reason.into(), message: message.into() })
     }
 }
 
@@ -44,8 +44,8 @@ pub(super) fn verdict(
     deadline: Option<Timestamp>,
     now: Timestamp,
 ) -> Option<Verdict> {
-    let stored = [JobOutcome::Success, JobOutcome::Failure].into_iter().find_map(|fate| {
-        job.status.holds(fate.conditions()[0]).and_then(|it| fate.because(&it.reason, &*it.message))
+    let stored = [JobOutcome::Success, JobOutcome::Failure].into_iter().find_map(|outcome| {
+        job.status.holds(outcome.conditions()[0]).and_then(|it| outcome.because(&it.reason, &*it.message))
     });
     stored
         .or_else(|| failure(job, pods, tally, deadline.is_some_and(|it| it <= now)))

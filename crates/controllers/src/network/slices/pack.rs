@@ -23,7 +23,7 @@ pub(in crate::network) struct Plan {
     pub(in crate::network) delete: Vec<Arc<Slice>>,
 }
 
-/// A kind with no endpoints gets one empty slice. `is_dressed` says whether a slice's metadata is right.
+/// A kind with no endpoints gets one empty slice. `has_metadata` says whether a slice's metadata is right.
 pub(in crate::network) fn pack(
     wanted: Wanted,
     slices: &[Arc<Slice>],

@@ -44,6 +44,7 @@ impl Supervisor {
             workers: workers.clone(),
             accounts: accounts.collect(),
             controllers: names.filter(|_| manager.is_stock).collect(),
+            field_manager: manager.field_manager_of("leader-election"),
         };
         Campaign::start(candidate, &self.election).map(Some).map_err(Problem::Election)
     }
@@ -110,7 +111,11 @@ impl Supervisor {
         for (job, scope) in
             std::mem::take(&mut manager.replica_jobs).into_iter().zip(self.tasks.iter().cycle())
         {
-            let client = manager.cluster.ungated_writer(&job.name, manager.field_manager_of(&job.name));
+            let client = match manager.shadow {
+                // A shadow's gate turns every write aside.
+                Some(_) => self.client(&manager, &Settings::new(&job.name)),
+                None => manager.cluster.ungated_writer(&job.name, manager.field_manager_of(&job.name)),
+            };
             job.start(scope, client, manager.cluster.default_namespace.clone());
         }
         if let Some(campaign) = &self.campaign {
@@ -211,11 +216,9 @@ fn caches_check(manager: &Manager) -> Option<Check> {
     caches.retain(|cache| !is_awaited(manager, cache));
     let is_needed = !caches.is_empty() && !manager.is_stock;
     is_needed.then(|| {
-        Check::new("caches", move || {
-            match caches.iter().find(|cache| cache.status().borrow().listed.is_none()) {
-                Some(cache) => Err(format!("the cache of {} is not filled", cache.source().resource)),
-                None => Ok(()),
-            }
+        Check::new("caches", move || match caches.iter().find(|cache| !cache.status().borrow().is_ready()) {
+            Some(cache) => Err(format!("the cache of {} is not filled", cache.source().resource)),
+            None => Ok(()),
         })
     })
 }
