@@ -30,7 +30,6 @@ pub enum Reach {
 }
 
 /// All but the output has a meaning on Linux only.
-#[cfg_attr(windows, expect(dead_code))]
 #[derive(Default)]
 pub struct Setup {
     /// For both of its streams, so that they stay in order.

@@ -11,40 +11,40 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Name;
 
-pub struct Records;
-pub struct Record;
+pub(crate) struct Records;
+pub(crate) struct Record;
 
 impl Record {
-    pub fn remove(self) {}
+    pub(crate) fn remove(self) {}
 }
 
 impl Records {
-    pub fn open(_: &Path) -> io::Result<Self> {
+    pub(crate) fn open(_: &Path) -> io::Result<Self> {
         Ok(Self)
     }
 
-    pub fn errands(&self) -> ProcessMark {
+    pub(crate) fn errands(&self) -> ProcessMark {
         ProcessMark::default()
     }
 
-    pub fn enter(&self, _: &Name, _: Reach) -> (Record, Setup) {
+    pub(crate) fn enter(&self, _: &Name, _: Reach) -> (Record, Setup) {
         (Record, Setup::default())
     }
 
-    pub async fn clear_leftovers(&self) {}
+    pub(crate) async fn clear_leftovers(&self) {}
 
-    pub async fn clear_leftovers_of(&self, _: &Name) {}
+    pub(crate) async fn clear_leftovers_of(&self, _: &Name) {}
 
-    pub async fn close(&self) {}
+    pub(crate) async fn close(&self) {}
 }
 
-pub fn adopt_orphans() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn adopt_orphans() -> io::Result<impl Future<Output = ()>> {
     Ok(async {})
 }
 
-pub fn reap_last() {}
+pub(crate) fn reap_last() {}
 
-pub fn keep_warden(_: &Records, _: CancellationToken) -> impl Future<Output = ()> + use<> {
+pub(crate) fn keep_warden(_: &Records, _: CancellationToken) -> impl Future<Output = ()> + use<> {
     std::future::ready(())
 }
 

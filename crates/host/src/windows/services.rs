@@ -31,7 +31,7 @@ const POLL: Duration = Duration::from_millis(100);
 const EPOCH_GAP: Duration = Duration::from_secs(11_644_473_600);
 
 #[derive(Debug, thiserror::Error)]
-pub enum UnitError {
+pub(crate) enum UnitError {
     #[error("the service manager refuses: {0}")]
     Refused(#[from] io::Error),
     #[error("it does not stop, and its process is shared or cannot be ended")]
@@ -53,23 +53,23 @@ pub(super) fn cause(refusal: Refusal) -> io::Error {
     }
 }
 
-pub struct ServiceManager(Name);
+pub(crate) struct ServiceManager(Name);
 
 impl ServiceManager {
-    pub fn new(service: Name, _: ProcessMark) -> Self {
+    pub(crate) fn new(service: Name, _: ProcessMark) -> Self {
         Self(service)
     }
 
-    pub async fn observe(&self) -> Result<Unit, UnitError> {
+    pub(crate) async fn observe(&self) -> Result<Unit, UnitError> {
         let name = self.0.clone();
         aside(move || observe(&name)).await
     }
 
-    pub async fn signal(&self, _: DumpSignal) -> Result<(), UnitError> {
+    pub(crate) async fn signal(&self, _: DumpSignal) -> Result<(), UnitError> {
         Err(UnitError::NoSignals)
     }
 
-    pub async fn restart(&self) -> Result<(), UnitError> {
+    pub(crate) async fn restart(&self) -> Result<(), UnitError> {
         let name = self.0.clone();
         aside(move || restart(name)).await
     }

@@ -14,25 +14,25 @@ use super::security;
 const PREFIX: &str = r"\\.\pipe\ProtectedPrefix\Administrators\regent-";
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 
-pub fn claim_state_dir(directory: &Path) -> io::Result<()> {
+pub(crate) fn claim_state_dir(directory: &Path) -> io::Result<()> {
     security::claim_directory(directory)
 }
 
-pub struct Listener {
+pub(crate) struct Listener {
     name: String,
     next: NamedPipeServer,
 }
 
 impl Listener {
     /// Call it with the directory locked.
-    pub fn bind(directory: &Path) -> io::Result<Self> {
+    pub(crate) fn bind(directory: &Path) -> io::Result<Self> {
         let name = pipe_name(directory)?;
         let next =
             instance(&name).map_err(|error| io::Error::other(format!("{error}; run as an administrator")))?;
         Ok(Self { name, next })
     }
 
-    pub async fn accept(&mut self) -> io::Result<NamedPipeServer> {
+    pub(crate) async fn accept(&mut self) -> io::Result<NamedPipeServer> {
         let connected = self.next.connect().await;
         // Replaced even after a failure, which a client that hung up at once would otherwise repeat for ever.
         let taken = std::mem::replace(&mut self.next, instance(&self.name)?);
@@ -49,7 +49,7 @@ fn instance(name: &str) -> io::Result<NamedPipeServer> {
     })
 }
 
-pub async fn connect(directory: &Path) -> io::Result<NamedPipeClient> {
+pub(crate) async fn connect(directory: &Path) -> io::Result<NamedPipeClient> {
     let name = pipe_name(directory)?;
     loop {
         match ClientOptions::new().open(&name) {

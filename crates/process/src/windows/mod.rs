@@ -14,7 +14,7 @@ use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::core::BOOL;
 
 pub use self::family::Family;
-pub use self::spawn::spawn;
+pub use self::spawn::{Founder, spawn};
 
 /// A Job Object knows its members, so they need no mark.
 #[derive(Clone, Copy, Debug, Default)]

@@ -22,7 +22,7 @@ use windows_sys::Win32::System::Threading::{
 use super::{Family, check, own, wide};
 use crate::{Reach, Setup};
 
-pub(crate) struct Founder {
+pub struct Founder {
     pub(super) handle: OwnedHandle,
     id: u32,
 }
