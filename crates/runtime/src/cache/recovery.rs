@@ -41,6 +41,8 @@ pub(super) struct Recovery {
     /// Whether a list has stood in for a watch since the last that worked.
     has_listed: bool,
     has_frozen: bool,
+    /// Whether the server could not be reached at some time since the last watch that worked.
+    was_away: bool,
     /// A pause that was put off until after the next list.
     rest: Option<Duration>,
     pub(super) has_failed: bool,
@@ -101,8 +103,9 @@ impl Recovery {
                     error.has_code(StatusCode::TOO_MANY_REQUESTS) || error.retry_after().is_some();
                 let is_ours_alone = !error.outcome_is_unknown() || last_opened > Some(since);
                 let pause = self.backoff.after(error);
-                // A server that is starting forbids everything. A list that follows at once is then refused too, at no cost.
-                if error.has_code(StatusCode::FORBIDDEN) && !asks_for_rest {
+                self.was_away |= error.status().is_none();
+                // A server that has just started forbids everything for a moment, and lists would add to its load.
+                if error.has_code(StatusCode::FORBIDDEN) && !asks_for_rest && !self.was_away {
                     self.rest = Some(pause);
                     return (Duration::ZERO, Next::List);
                 }
@@ -164,5 +167,13 @@ mod tests {
         );
         assert_eq!(recovery.after_list(None), Duration::from_secs(20));
         assert_eq!(recovery.after_list(None), Duration::ZERO);
+    }
+
+    #[test]
+    fn a_watch_that_a_restarted_server_forbids_is_resumed() {
+        let forbidden = Error::Refused(serde_json::from_value(json!({"code": 403})).unwrap());
+        let mut recovery = Recovery::default();
+        recovery.after_watch(&Error::NotSent("connection refused".into()).into(), Moment::now(), None);
+        assert_eq!(recovery.after_watch(&forbidden.into(), Moment::now(), None).1, Next::Resume);
     }
 }
