@@ -111,6 +111,19 @@ tests:
           - exp_labels: {severity: warning, job: regent, instance: a, resource: pods}
             exp_annotations: {summary: a cannot decode 2 of the pods.}
 
+  - name: a release that Regent does not fully serve is an alarm, under stock's job name too
+    interval: 1m
+    input_series:
+      - {series: 'regent_kubernetes_shortfalls{job="kube-controller-manager", instance="a", server="1.38"}', values: 1x20}
+      - {series: 'regent_kubernetes_shortfalls{job="regent", instance="b", server="1.35"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: RegentLacksFeatures, eval_time: 14m}
+      - alertname: RegentLacksFeatures
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kube-controller-manager, instance: a, server: "1.38"}
+            exp_annotations: {summary: a does not do all that Kubernetes 1.38 expects.}
+
   - name: a crash loop counts across the child's short runs, but not once it has recovered
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-# An account that may read /metrics and nothing else.
+# An account that may read the metrics and nothing else.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: regent-scraper, namespace: kube-system}
@@ -8,7 +8,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: regent-scraper}
 rules:
-  - {nonResourceURLs: [/metrics], verbs: [get]}
+  - {nonResourceURLs: [/metrics, /metrics/slis], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use regent_base::serve::metrics::LabelRule;
-use regent_controllers::{Selection, Settings};
+use regent_controllers::{FeatureFlags, FeatureSource, Selection, Settings};
 use regent_runtime::unstable::serve::{self, KeyPairFiles};
 use regent_runtime::unstable::{self, TimingError};
 
 use super::flags::{Flag, UsageError};
-use super::log;
+use super::{leader_migration, log};
 use crate::{Election, Fencing};
 
 /// Every flag writes its field, from its default if need be, so `Default` is only a blank form.
@@ -25,6 +25,9 @@ pub(super) struct Config {
     pub(super) shutdown_timeout: Duration,
     pub(super) controllers: Vec<String>,
     pub(super) settings: Settings,
+    pub(super) features: FeatureFlags,
+    pub(super) migrates_leaders: bool,
+    pub(super) leader_migration_file: Option<PathBuf>,
     pub(super) serving: serve::Options,
     pub(super) tls_certificate: Option<PathBuf>,
     pub(super) tls_key: Option<PathBuf>,
@@ -64,8 +67,12 @@ impl Config {
         if self.serving.metrics.labels.is_empty() {
             self.serving.metrics.labels = std::mem::take(&mut self.manifest_label_rules);
         }
+        self.settings.features = FeatureSource::new(self.features.clone());
         self.election()?;
         self.selection()?.check(&self.settings)?;
+        if let Some(file) = self.leader_migration_file.as_ref().filter(|_| self.migrates_leaders) {
+            leader_migration::check(file, &self.selection()?)?;
+        }
         Ok(self)
     }
 

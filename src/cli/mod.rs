@@ -11,6 +11,7 @@ mod flags;
 mod heap;
 mod host;
 mod kubeconfig;
+mod leader_migration;
 mod log;
 mod process_metrics;
 mod run;

@@ -102,7 +102,7 @@ fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
     process_metrics::register(manager.registry())?;
     log.register(manager.registry())?;
     regent_controllers::install(&mut manager, &selection, &config.settings)?;
-    server_version::check(&mut manager);
+    server_version::follow(&mut manager, config.settings.features.clone())?;
     announce(&config, &selection);
     Ok(manager)
 }

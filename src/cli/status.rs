@@ -10,7 +10,7 @@ use http::{StatusCode, Uri};
 use regent_base::lifecycle::Exit;
 use regent_base::reload::{certificates, read_file};
 use regent_runtime::unstable;
-use regent_runtime::unstable::status::{ControllerReport, Report};
+use regent_runtime::unstable::status::{Compatibility, ControllerReport, Report};
 
 use super::flags::UsageError;
 use super::kubeconfig;
@@ -128,18 +128,28 @@ fn table(report: &Report) -> String {
         ("Role:", role.into()),
         ("Term:", or_dash(report.term.as_deref())),
         ("Fence:", report.fence.as_str().into()),
+        ("Kubernetes:", report.kubernetes.as_ref().map_or("-".into(), releases)),
     ];
     let heading =
         ["CONTROLLER", "SYNCED", "ACTIVE", "QUEUED", "OLDEST WAITING", "LAST ERROR"].map(String::from);
     let rows: Vec<_> = std::iter::once(heading).chain(report.controllers.iter().map(row)).collect();
     let mut text =
         format!("{}\n{}", columns(&summary.map(|(name, value)| [name.into(), value])), columns(&rows));
+    let shortfalls = report.kubernetes.iter().flat_map(|it| &it.shortfalls);
+    let shortfalls = Vec::from_iter(shortfalls.map(|shortfall| ["Warning:".into(), shortfall.clone()]));
+    if !shortfalls.is_empty() {
+        text += &format!("\n{}", columns(&shortfalls));
+    }
     if let Some(shadow) = &report.shadow {
         let writes: Vec<_> =
             shadow.writes.iter().map(|write| [write.controller.clone(), write.to_string()]).collect();
         text += &format!("\nShadow: {shadow}\n{}", columns(&writes));
     }
     text
+}
+
+fn releases(Compatibility { server, behaves_as, .. }: &Compatibility) -> String {
+    if server == behaves_as { server.clone() } else { format!("{server}, behaving as {behaves_as}") }
 }
 
 fn row(ControllerReport { name, synced, refused, activity }: &ControllerReport) -> [String; 6] {

@@ -1,6 +1,6 @@
 //! The command line of the real binary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use regent::sandbox::{File, Program, User};
@@ -34,16 +34,31 @@ async fn the_table_has_every_flag_of_stock_with_its_default() {
         }
     }
     assert!(stock.is_empty(), "not in the table: {:?}", stock.keys());
-    // The last two are stock's, and hidden from its help.
-    let expected = [
-        "fencing",
-        "shadow",
-        "shadow-patience",
+    let (own, hidden) =
+        (["fencing", "shadow", "shadow-patience"], ["allow-untagged-cloud", "node-sync-period"]);
+    let of_later_releases = [
+        "concurrent-device-taint-eviction-syncs",
+        "concurrent-disruption-syncs",
+        "concurrent-resourceclaim-syncs",
         "controller-shutdown-timeout",
-        "allow-untagged-cloud",
-        "node-sync-period",
+        "min-compatibility-version",
+        "tls-curve-preferences",
     ];
-    assert_eq!(only_ours, expected);
+    let expected = own.into_iter().chain(hidden).chain(of_later_releases);
+    assert_eq!(BTreeSet::from_iter(only_ours), expected.collect());
+
+    // Each gate is accepted with its default, and so passes to the next mistake.
+    let gates = help.lines().filter_map(|line| {
+        let (name, rest) = line.trim_start().strip_prefix("kube:")?.split_once("=true|false")?;
+        (!name.starts_with("All") || name.starts_with("Allow"))
+            .then(|| format!("{name}={}", rest.contains("default=true")))
+    });
+    let gates = Vec::from_iter(gates);
+    let flags = [format!("--feature-gates={}", gates.join(",")), "--controllers=nothing".into()];
+    let said =
+        String::from_utf8(Command::new(env!("CARGO_BIN_EXE_regent")).args(flags).output().unwrap().stderr)
+            .unwrap();
+    assert!(gates.len() > 100 && said.contains("no controller called"), "{said}");
 }
 
 #[test]
@@ -60,13 +75,13 @@ fn bad_input_ends_with_code_2_and_one_line_that_names_the_flag_and_the_fix() {
         ("--node-monitor-period=5\n", "with units"),
         ("--controllers=deploymnet", "no controller called \"deploymnet\""),
         ("--fencing=maybe", "auto, required or off"),
-        ("--controllers=storage-version-gc", "feature gate that is off by default"),
+        ("--controllers=storage-version-gc", "feature gate that Regent lacks"),
         ("--controllers=route", "a cloud-controller-manager does that work"),
         ("--cluster-signing-cert-file=a", "set both"),
         ("--cluster-cidr=10.0.0.0", "a range such as"),
         ("--feature-gates=PodDeletionCost=false", "set PodDeletionCost=true"),
-        ("--emulated-version=1.31", "1.34"),
-        ("--enable-leader-migration", "leave the flag out"),
+        ("--feature-gates=PodDeletoinCost=true", "did you mean PodDeletionCost?"),
+        ("--emulated-version=1.30", "from 1.31 to 1.37"),
         ("--cloud-provider=aws", "use external"),
         ("--tls-cert-file=a", "also set --tls-private-key-file"),
         ("--master=https://me:hunter2@localhost", "no user or password"),

@@ -20,5 +20,6 @@ mod lifecycle;
 mod released;
 mod resilience;
 mod sandbox;
+mod schema;
 mod serving;
 mod ship;

@@ -64,6 +64,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot decode {{ $value }} of the {{ $labels.resource }}."
 
+      - alert: RegentLacksFeatures
+        expr: |
+          regent_kubernetes_shortfalls{job="regent"} > 0
+          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not do all that Kubernetes {{ $labels.server }} expects."
+
       - alert: RegentDown
         expr: |
           up{job=~"regent|regent-host"} == 0

@@ -173,6 +173,9 @@ pod-garbage-collector-controller:
 podcertificaterequest-cleaner-controller:
   built: false
   byDefault: false
+podgroup-protection-controller:
+  built: false
+  byDefault: false
 replicaset-controller:
   built: true
   byDefault: true
@@ -191,6 +194,9 @@ resourceclaim-controller:
   alias: "resource-claim-controller"
   account: "resource-claim-controller"
   watches: ["limitranges","namespaces","pods","resourceclaims.resource.k8s.io","resourceclaimtemplates.resource.k8s.io","resourcequotas","serviceaccounts"]
+resourcepoolstatusrequest-controller:
+  built: false
+  byDefault: false
 resourcequota-controller:
   built: true
   byDefault: true

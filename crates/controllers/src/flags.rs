@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use regent_base::flag::{Fix, Given, Kind};
 
+use crate::FeatureSource;
+
 /// A flag whose value is a `T`. List it in its controller's [`ControllerSpec`](crate::registry::ControllerSpec).
 pub(crate) struct Flag<T> {
     info: FlagInfo,
@@ -40,6 +42,7 @@ pub struct FlagError {
 #[derive(Default)]
 pub struct Settings {
     given: HashMap<&'static str, Vec<String>>,
+    pub features: FeatureSource,
     /// Whether each controller acts as its own ServiceAccount.
     pub uses_accounts: bool,
     /// The certificates by which the manager trusts the API server, in DER.

@@ -17,6 +17,7 @@ mod core;
 mod devices;
 mod discovery;
 mod expiry;
+mod features;
 mod flags;
 mod index;
 mod label;
@@ -38,6 +39,7 @@ mod storage;
 mod undecodable;
 mod workload;
 
+pub use features::{FeatureFlags, FeatureSource, Release};
 pub use flags::{AnyFlag, FlagError, FlagInfo, Settings};
 pub use registry::{flags, service_accounts};
 pub use selection::{Selection, UnknownController};

@@ -1,4 +1,4 @@
-//! Every controller that kube-controller-manager 1.34 knows, and what we have for it.
+//! Every controller that kube-controller-manager knows, and what we have for it.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use crate::setup::{self, Setup, SetupError};
 use crate::{apps, auth, autoscaling, batch, core, devices, network, node, policy, storage};
 
 const CLOUD: &str = "it needs a cloud provider, and a cloud-controller-manager does that work";
-const GATED: &str = "it serves a feature gate that is off by default";
+const GATED: &str = "it serves a feature gate that Regent lacks";
 const OPTIONAL: &str =
     "it is off by default, and only reports; run it in a kube-controller-manager of its own";
 
@@ -44,9 +44,11 @@ pub(crate) const ROWS: &[ControllerSpec] = &[
     storage::protection::CLAIMS_SPEC,
     core::pod_garbage::SPEC,
     ControllerSpec::absent("podcertificaterequest-cleaner-controller", GATED),
+    ControllerSpec::absent("podgroup-protection-controller", GATED),
     apps::replicaset::SPEC,
     apps::replicaset::LEGACY_SPEC,
     devices::SPEC,
+    ControllerSpec::absent("resourcepoolstatusrequest-controller", GATED),
     policy::quota::SPEC,
     auth::root_ca::SPEC,
     ControllerSpec::absent("selinux-warning-controller", OPTIONAL),

@@ -10,11 +10,11 @@ use regent_base::reload::FileError;
 use regent_runtime::view::{Meta, View};
 use regent_runtime::{Cache, Controller, Manager, QueueKey, Watch};
 
-use crate::Selection;
 use crate::auth::RootCa;
 use crate::discovery::Discovery;
 use crate::flags::{AnyFlag, Flag, FlagError, Settings};
 use crate::registry::ControllerSpec;
+use crate::{FeatureSource, Selection};
 
 /// Those that several controllers follow.
 pub(crate) const FLAGS: &[&dyn AnyFlag] = &[&START_INTERVAL, &MIN_RESYNC_PERIOD, &ROOT_CA_FILE];
@@ -103,6 +103,10 @@ impl Setup<'_> {
 
     pub(crate) fn flag<T>(&self, flag: &Flag<T>) -> Result<T, FlagError> {
         self.settings.get(flag)
+    }
+
+    pub(crate) fn features(&self) -> FeatureSource {
+        self.settings.features.clone()
     }
 
     pub(crate) fn registry(&self) -> &Registry {

@@ -1,10 +1,8 @@
 //! Flags that are accepted for compatibility and change nothing.
 
 use super::Kind::{Bool, Duration, Int, List, Text};
-use super::{Flag, checked, gates, harmless, refused};
+use super::{Flag, checked, harmless, refused};
 
-const MIGRATION: &str = "Regent holds no migration Lease, so a controller could run twice; \
-                         finish the migration with kube-controller-manager, then leave the flag out";
 const CLOUD: &str = "a cloud-controller-manager does that work";
 const PLUGINS: &str = "Regent has no built-in volume plug-ins";
 const WATCHED: &str = "attachments are watched, so none has to be polled";
@@ -12,12 +10,12 @@ const PROFILER: &str = "Regent has no Go profiler";
 
 #[rustfmt::skip]
 pub(super) const COMPATIBILITY: &[Flag] = &[
-    checked("feature-gates", List, "gates that would change Regent's behaviour are refused; others concern other code",
-        |_, v| gates::check_gates(v)),
-    checked("emulated-version", List, "1.33 and 1.34 behave alike here; other versions are refused",
-        |_, v| gates::check_emulated_version(v)),
-    refused("enable-leader-migration", Bool, MIGRATION),
-    refused("leader-migration-config", Text, MIGRATION),
+    harmless("min-compatibility-version", List, "no gate that Regent follows depends on it"),
+    harmless("concurrent-device-taint-eviction-syncs", Int, "Regent lacks that controller"),
+    checked("enable-leader-migration", Bool, "Regent has none of the cloud controllers that it moves, and takes no second Lease",
+        |c, v| v.bool().map(|on| c.migrates_leaders = on)),
+    checked("leader-migration-config", Text, "a file that moves a controller which Regent runs is refused",
+        |c, v| { c.leader_migration_file = v.path(); Ok(()) }),
     harmless("profiling", Bool, PROFILER),
     harmless("contention-profiling", Bool, PROFILER),
     checked("cloud-provider", Text, "no provider is built in; any value but external is refused",

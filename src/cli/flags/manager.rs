@@ -50,6 +50,10 @@ pub(super) const CONTROLLERS: &[Flag] = &[
         |c, v| v.list().map(|names| c.controllers = names)),
     honoured("controller-shutdown-timeout", Duration, "10s", "how long a stop waits for running reconciles",
         |c, v| v.duration().map(|time| c.shutdown_timeout = time)),
+    honoured("emulated-version", List, "", "the release to behave as, if the API server's is newer",
+        |c, v| c.features.set_emulated_version(v)),
+    honoured("feature-gates", List, "", "NAME=true or NAME=false; an unknown gate, or a value that Regent lacks, is refused",
+        |c, v| c.features.set_gates(v)),
 ];
 
 #[rustfmt::skip]

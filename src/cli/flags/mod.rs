@@ -4,7 +4,6 @@
 //! controllers are declared beside those, and join the table here.
 
 mod dormant;
-mod gates;
 mod manager;
 mod parse;
 mod serving;

@@ -37,6 +37,8 @@ pub(super) const SERVING: &[Flag] = &[
         |c, v| tls_version(v).map(|version| c.serving.tls.min_version = version)),
     honoured("tls-cipher-suites", List, "", "the suites for TLS 1.2; only ECDHE with GCM or ChaCha20 is offered",
         |c, v| v.parsed_list().map(|suites| c.serving.tls.cipher_suites = suites)),
+    honoured("tls-curve-preferences", List, "", "the key exchanges to offer, by number; Regent has 23, 24 and 29",
+        |c, v| v.parsed_list().map(|curves| c.serving.tls.curves = curves)),
 ];
 
 #[rustfmt::skip]

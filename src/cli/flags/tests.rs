@@ -59,6 +59,30 @@ fn a_group_gate_is_refused_unless_our_gates_are_pinned() {
 }
 
 #[test]
+fn a_leader_migration_is_refused_only_if_it_moves_a_controller_that_runs_here() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let migrate = |content: &str, controllers: &str| {
+        std::fs::write(&file, content).unwrap();
+        let path = format!("--leader-migration-config={}", file.path().display());
+        config(&["--enable-leader-migration", &path, controllers])
+            .map(drop)
+            .map_err(|error| error.to_string())
+    };
+    let moving = |name| {
+        format!("\u{feff}kind: LeaderMigrationConfiguration\r\ncontrollerLeaders:\r\n- name: {name}\r\n")
+    };
+    assert!(config(&["--enable-leader-migration"]).is_ok());
+    assert_eq!(migrate(&moving("route"), "--controllers=*"), Ok(()));
+    assert_eq!(migrate(&moving("nodeipam"), "--controllers=*,-nodeipam"), Ok(()));
+    assert!(
+        migrate(&moving("nodeipam"), "--controllers=*")
+            .unwrap_err()
+            .contains("node-ipam-controller could run twice")
+    );
+    assert!(migrate("kind: Pod", "--controllers=*").unwrap_err().contains("with controllerLeaders"));
+}
+
+#[test]
 fn only_flags_that_were_given_and_change_nothing_are_reported() {
     let idle = |flags: &[&str]| {
         config(flags).unwrap().without_effect.iter().map(|flag| flag.name).collect::<Vec<_>>()
@@ -72,7 +96,7 @@ fn only_flags_that_were_given_and_change_nothing_are_reported() {
 
 const DOCS_INTRODUCTION: &str = "# Flags
 
-`regent` takes the flags of kube-controller-manager 1.34 in the same spellings: `--flag`, `--flag=false`,
+`regent` takes the flags of kube-controller-manager in the same spellings: `--flag`, `--flag=false`,
 `--flag value`, underscores for hyphens, and durations such as `1h30m`. The last value of a repeated flag wins, and
 lists add up. `--controller-shutdown-timeout`, `--fencing`, `--shadow` and `--shadow-patience` are
 Regent's own. Bad input ends with exit code 2 and one line that names the flag.

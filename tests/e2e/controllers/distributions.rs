@@ -55,7 +55,7 @@ async fn a_server_outside_the_supported_releases_is_warned_of() {
             .regent()
             .start()
             .await
-            .logged("Regent supports 1.33 to 1.34")
+            .logged("Regent supports 1.33 to 1.37")
             .await
             .contains("Kubernetes 1.32")
     );

@@ -13,6 +13,7 @@ pub mod objects;
 mod omissions;
 mod pod_garbage;
 mod refusals;
+mod releases;
 mod revisions;
 mod settings;
 mod signing;

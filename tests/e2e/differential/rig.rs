@@ -14,6 +14,10 @@ const FLAGS: &[&str] = &[
     "--horizontal-pod-autoscaler-downscale-stabilization=2s",
 ];
 
+/// Those that Regent follows, and that the tested release has too. For the API servers as well.
+pub const LATER_GATES: &str = "--feature-gates=DeploymentReplicaSetTerminatingReplicas=true,\
+                               HPAConfigurableTolerance=true,MaxUnavailableStatefulSet=true";
+
 pub struct Rig {
     pub stock: Station,
     pub candidate: Station,
@@ -35,7 +39,7 @@ impl Rig {
         RIG.get_or_init(|| Box::pin(Self::start("10.96.0.0/12", vec![controllers]))).await
     }
 
-    /// It has both address families, and the controllers that judge nodes.
+    /// It has both address families, [`LATER_GATES`], and the controllers that judge nodes.
     pub async fn secluded() -> &'static Self {
         static RIG: OnceCell<Rig> = OnceCell::const_new();
         // The simulated node reports every 10 s.
@@ -44,14 +48,18 @@ impl Rig {
             "--node-monitor-period=1s",
             "--node-monitor-grace-period=30s",
             "--pvclaimbinder-sync-period=2s",
+            LATER_GATES,
         ];
         RIG.get_or_init(|| Box::pin(Self::start("10.96.0.0/12,fd96::/112", flags.into()))).await
     }
 
     async fn start(services: &str, own_flags: Vec<&str>) -> Self {
         let flags = &[FLAGS, &own_flags].concat();
-        let plane =
-            || ControlPlane::builder().api_server_flag(format!("--service-cluster-ip-range={services}"));
+        let plane = || {
+            let plane =
+                ControlPlane::builder().api_server_flag(format!("--service-cluster-ip-range={services}"));
+            if flags.contains(&LATER_GATES) { plane.api_server_flag(LATER_GATES) } else { plane }
+        };
         let first = prepare(Cluster::start(plane()).await).await;
         // With the same keys, published CA bundles and token headers are equal as they stand.
         let second = prepare(Cluster::start(plane().keys_of(&first)).await).await;

@@ -91,3 +91,21 @@ async fn metrics_can_be_disabled_and_their_labels_limited() {
     let labels = [("major", "unexpected"), ("minor", "34")];
     assert_eq!(replica.metric("kubernetes_build_info", &labels).await.unwrap(), 1.);
 }
+
+#[tokio::test]
+async fn the_slis_count_the_health_checks_under_stocks_names() {
+    let cluster = Cluster::shared().await;
+    for launch in [cluster.stock().flag("--leader-elect=false"), cluster.regent()] {
+        let replica = idle(launch).flag(admin_kubeconfig(cluster)).start().await;
+        replica.passes("/healthz").await;
+        let page = replica.get("/metrics/slis", Auth::Certificate(User::admin())).await.unwrap().body;
+        let has =
+            |name: &str, labels: &str| page.lines().any(|it| it.starts_with(name) && it.contains(labels));
+        assert!(has("kubernetes_healthcheck{name=", "\",type=\"healthz\"} 1"), "{page}");
+        assert!(
+            has("kubernetes_healthchecks_total{name=", "\",status=\"success\",type=\"healthz\"}"),
+            "{page}"
+        );
+        assert_eq!(replica.get("/metrics/slis", Auth::Anonymous).await.unwrap().status, 403);
+    }
+}

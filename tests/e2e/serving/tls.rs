@@ -114,3 +114,13 @@ async fn unusable_tls_settings_end_with_code_2() {
         assert!(replica.log().lines().last().unwrap().contains(flag.split_once('=').unwrap().0));
     }
 }
+
+#[tokio::test]
+async fn the_curves_limit_the_key_exchange() {
+    let replica = serving(&["--tls-curve-preferences=4588,24"]).await;
+    let connection = Caller::default().connect(&replica).await.unwrap();
+    assert_eq!(
+        connection.get_ref().1.negotiated_key_exchange_group().unwrap().name(),
+        rustls::NamedGroup::secp384r1
+    );
+}

@@ -10,6 +10,7 @@ use axum::routing::any;
 use http::StatusCode;
 
 use super::NOT_FOUND;
+use super::slis::Slis;
 
 /// A named condition. Its probe runs on the server's thread for every request, so it must not block.
 #[derive(Clone)]
@@ -31,19 +32,21 @@ impl Check {
     }
 }
 
-pub fn routes(live: Vec<Check>, ready: Vec<Check>) -> Router {
-    changing_routes(live, move || ready.clone())
+/// `slis` is told of the outcome of each check in a whole report.
+pub fn routes(live: Vec<Check>, ready: Vec<Check>, slis: Option<Slis>) -> Router {
+    changing_routes(live, move || ready.clone(), slis)
 }
 
 /// `ready` is asked for its checks at each request.
 pub(super) fn changing_routes(
     live: Vec<Check>,
     ready: impl Fn() -> Vec<Check> + Clone + Send + Sync + 'static,
+    slis: Option<Slis>,
 ) -> Router {
     let live = move || live.clone();
-    Endpoint::routes("healthz", live.clone())
-        .merge(Endpoint::routes("livez", live.clone()))
-        .merge(Endpoint::routes("readyz", move || readiness(live(), ready())))
+    Endpoint::routes("healthz", live.clone(), slis.clone())
+        .merge(Endpoint::routes("livez", live.clone(), slis.clone()))
+        .merge(Endpoint::routes("readyz", move || readiness(live(), ready()), slis))
 }
 
 fn readiness(mut checks: Vec<Check>, ready: Vec<Check>) -> Vec<Check> {
@@ -59,11 +62,16 @@ fn readiness(mut checks: Vec<Check>, ready: Vec<Check>) -> Vec<Check> {
 struct Endpoint {
     name: &'static str,
     checks: Vec<Check>,
+    slis: Option<Slis>,
 }
 
 impl Endpoint {
-    fn routes(name: &'static str, checks: impl Fn() -> Vec<Check> + Clone + Send + Sync + 'static) -> Router {
-        let all = move || Self { name, checks: checks() };
+    fn routes(
+        name: &'static str,
+        checks: impl Fn() -> Vec<Check> + Clone + Send + Sync + 'static,
+        slis: Option<Slis>,
+    ) -> Router {
+        let all = move || Self { name, checks: checks(), slis: slis.clone() };
         let one = all.clone();
         let report = move |RawQuery(query): RawQuery| ready(all().report(&query.unwrap_or_default()));
         let single = move |Path(check): Path<String>| ready(one().single(&check));
@@ -81,9 +89,13 @@ impl Endpoint {
 
         let (mut lines, mut failed) = (String::new(), false);
         for Check { name, probe } in &self.checks {
+            let count = |outcome: &Result<(), String>| {
+                self.slis.iter().for_each(|slis| slis.count(name, self.name, outcome.is_ok()));
+                outcome.clone()
+            };
             lines += &if excluded.remove(name) {
                 format!("[+]{name} excluded: ok\n")
-            } else if let Err(reason) = probe() {
+            } else if let Err(reason) = count(&probe()) {
                 failed = true;
                 self.log_failure(name, &reason);
                 format!("[-]{name} failed: reason withheld\n")

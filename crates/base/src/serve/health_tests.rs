@@ -9,7 +9,7 @@ fn failing(name: &str) -> Check {
 }
 
 fn readyz(checks: Vec<Check>) -> Endpoint {
-    Endpoint { name: "readyz", checks }
+    Endpoint { name: "readyz", checks, slis: None }
 }
 
 #[test]

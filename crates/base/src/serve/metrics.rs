@@ -29,7 +29,11 @@ pub struct LabelRule {
 }
 
 pub fn routes(registry: Registry, filter: MetricFilter) -> Router {
-    Router::new().route("/metrics", any(move || ready(scrape(&registry, &filter))))
+    routes_at("/metrics", registry, filter)
+}
+
+pub(super) fn routes_at(path: &str, registry: Registry, filter: MetricFilter) -> Router {
+    Router::new().route(path, any(move || ready(scrape(&registry, &filter))))
 }
 
 fn scrape(registry: &Registry, filter: &MetricFilter) -> Response {

@@ -5,6 +5,7 @@ pub mod health;
 mod listener;
 pub mod metrics;
 mod plain;
+pub mod slis;
 mod slots;
 
 pub use connection::{ALPN_HTTP2, Handshake, HttpServer, PeerChain};

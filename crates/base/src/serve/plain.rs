@@ -24,7 +24,7 @@ impl PlainServer {
         ready: impl Fn() -> Vec<Check> + Clone + Send + Sync + 'static,
         registry: Registry,
     ) {
-        let router = health::changing_routes(live, ready)
+        let router = health::changing_routes(live, ready, None)
             .merge(metrics::routes(registry, Default::default()))
             .fallback(|| std::future::ready(NOT_FOUND));
         let server = connection::HttpServer { scope: scope.clone(), tls: None, router, http2_max_streams: 0 };

@@ -1,6 +1,7 @@
 //! How many replicas one metric asks for.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -19,6 +20,7 @@ pub(super) struct Fleet<'a> {
     /// The replicas in its spec, and in its status.
     pub(super) wanted: i64,
     pub(super) present: i64,
+    pub(super) tolerated: RangeInclusive<f64>,
     pub(super) tuning: &'a Tuning,
     pub(super) now: Timestamp,
 }
@@ -133,7 +135,7 @@ impl Fleet<'_> {
     }
 
     fn is_tolerable(&self, ratio: f64) -> bool {
-        (1. - self.tuning.tolerance..=1. + self.tuning.tolerance).contains(&ratio)
+        self.tolerated.contains(&ratio)
     }
 
     /// Pods without a usable value are assumed to speak against the change that the others ask for.

@@ -7,6 +7,10 @@ use prometheus::{
     HistogramVec, IntCounterVec, Registry, exponential_buckets, register_histogram_vec_with_registry,
     register_int_counter_vec_with_registry,
 };
+use regent_runtime::Cache;
+
+use super::view::Autoscaler;
+use crate::scrape_gauge;
 
 const PREFIX: &str = "horizontal_pod_autoscaler_controller";
 
@@ -58,4 +62,22 @@ impl Timed {
         self.0.with_label_values(&labels).inc();
         self.1.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
     }
+}
+
+pub(super) fn count(registry: &Registry, autoscalers: &'static Cache<Autoscaler>) -> prometheus::Result<()> {
+    let name = format!("{PREFIX}_num_horizontal_pod_autoscalers");
+    scrape_gauge::register(registry, (&name, "Autoscalers."), [], || {
+        vec![([], autoscalers.keys().len() as f64)]
+    })?;
+    let (name, help) =
+        (format!("{PREFIX}_desired_replicas"), "The replicas that each autoscaler last asked for.");
+    scrape_gauge::register(registry, (&name, help), ["namespace", "hpa_name"], || {
+        let series = |it: &Autoscaler| {
+            (
+                [&it.meta.key.namespace, &it.meta.key.name].map(ToString::to_string),
+                it.status.desired_replicas as f64,
+            )
+        };
+        autoscalers.list().iter().map(|it| series(it)).collect()
+    })
 }

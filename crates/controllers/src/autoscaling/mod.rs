@@ -10,6 +10,7 @@ mod report;
 mod round;
 mod usage;
 mod view;
+mod zero;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
@@ -31,6 +32,7 @@ use super::setup::{Setup, SetupError};
 use super::workload::pod::Pod;
 use super::workload::selector::Selector;
 use crate::Failure;
+use crate::FeatureSource;
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::keep;
@@ -99,11 +101,13 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         selectors: Mutex::default(),
         rounds: Timed::rounds(setup.registry())?,
         estimates: Timed::estimates(setup.registry())?,
+        features: setup.features(),
     });
+    metrics::count(setup.registry(), &this.autoscalers)?;
     let controller = Controller::new(SPEC.name, &this.autoscalers, async move |autoscaler, context| {
         this.reconcile(&autoscaler, &context).await
     })
-    .when(|change| change.differs(|autoscaler| &autoscaler.meta.uid))
+    .when(|change| change.differs(|it| (&it.meta.uid, it.meta.generation)))
     .when_gone(|key| {
         this.memories.lock().remove(key);
         this.selectors.lock().remove(key);
@@ -126,6 +130,7 @@ struct Reconciler {
     selectors: Mutex<BTreeMap<Key, Selector>>,
     rounds: Timed,
     estimates: Timed,
+    features: FeatureSource,
 }
 
 #[derive(Default)]
@@ -142,14 +147,14 @@ impl Reconciler {
         autoscaler: &Autoscaler,
         Context { api, events, .. }: &Context,
     ) -> Result<Action, Failure> {
-        let key = &autoscaler.meta.key;
+        let (key, features) = (&autoscaler.meta.key, self.features.get(api).await?);
         let (memory, started) = (self.memories.lock().remove(key), Instant::now());
 
         let (resource, uid) = (self.autoscalers.resource(), &autoscaler.meta.uid);
         let Memory { mut history, messages, .. } = memory.filter(|it| it.uid == *uid).unwrap_or_default();
         let subject = ObjectRef::new(resource, &autoscaler.meta);
         let report = Report { status: autoscaler.status.clone(), events, api, subject };
-        let mut round = Round { controller: self, api, autoscaler, history: &mut history, report };
+        let mut round = Round { controller: self, api, autoscaler, history: &mut history, report, features };
         let mut outcome = round.run().await;
 
         let (report, said) = (&round.report, round.report.status.conditions.messages());

@@ -16,6 +16,8 @@ use super::pace::History;
 use super::report::{self, ABLE, ACTIVE, Report};
 use super::usage::Meter;
 use super::view::{Autoscaler, Metric};
+use super::zero;
+use crate::features::{Features, Gate};
 use crate::scale::{self, Scale};
 use crate::workload::pod::{self, Pod};
 use crate::workload::selector::Selector;
@@ -26,6 +28,7 @@ pub(super) struct Round<'a> {
     pub(super) autoscaler: &'a Autoscaler,
     pub(super) history: &'a mut Option<History>,
     pub(super) report: Report<'a>,
+    pub(super) features: Features,
 }
 
 impl Round<'_> {
@@ -45,18 +48,29 @@ impl Round<'_> {
         let current = scale.spec.replicas;
         self.report.set(ABLE, true, "SucceededGetScale", "the target's scale was read");
         self.report.status.current_replicas = current;
+        if self.features.has(Gate::AutoscalerGeneration) && meta.generation > 0 {
+            self.report.status.observed_generation = Some(meta.generation);
+        }
         // Taking the present size for the last proposal keeps a new leader from scaling down within the window.
         let assumed =
             if current == spec.min_replicas && report::is_below_minimum(status) { 0 } else { current };
         let mut history = self.history.take().unwrap_or_else(|| History::new(assumed, Moment::now()));
         if history.doubtful.is_some_and(|(_, after)| after == current) {
             self.report.status.last_scale_time = Some(Time(Timestamp::now()));
+            zero::record(spec, &mut self.report.status, current, self.features, Timestamp::now());
         }
         history.update(spec, current, Moment::now());
         let decided = self.decide(&scale, &mut history).await;
         let history = self.history.insert(history);
         let (replicas, why) = decided?;
 
+        if current > 0 && (replicas == 0) != zero::is_recorded(status) {
+            zero::record(spec, &mut self.report.status, replicas, self.features, Timestamp::now());
+            // The condition is stored a round ahead. A crash between the two writes would pause the target for good.
+            if zero::is_recorded(&self.report.status) {
+                return Ok(Ordering::Equal);
+            }
+        }
         if replicas != current {
             let turn = async {
                 if replicas < current {
@@ -73,6 +87,7 @@ impl Round<'_> {
             }
             history.scaled(replicas - current, Moment::now());
             self.report.rescaled(replicas, &why);
+            zero::record(spec, &mut self.report.status, replicas, self.features, Timestamp::now());
         }
         self.report.status.desired_replicas = replicas;
         Ok(replicas.cmp(&current))
@@ -82,7 +97,7 @@ impl Round<'_> {
     async fn decide(&mut self, scale: &Scale, history: &mut History) -> Result<(i64, String), Fault> {
         let (spec, current) = (&self.autoscaler.spec, scale.spec.replicas);
         self.report.status.current_metrics.clear();
-        if current == 0 && spec.min_replicas > 0 {
+        if current == 0 && zero::is_paused(spec, &self.report.status, self.features) {
             self.report.set(
                 ACTIVE,
                 false,
@@ -121,8 +136,14 @@ impl Round<'_> {
         for metric in &autoscaler.spec.metrics {
             let (started, name) = (Instant::now(), format!("{} metric {}", metric.kind(), metric.name()));
             let usage = meter.read(metric).await;
-            let fleet =
-                Fleet { pods: &pods, wanted, present, tuning: &controller.tuning, now: Timestamp::now() };
+            let fleet = Fleet {
+                pods: &pods,
+                wanted,
+                present,
+                tolerated: autoscaler.spec.tolerated(controller.tuning.tolerance, self.features),
+                tuning: &controller.tuning,
+                now: Timestamp::now(),
+            };
             let estimate = usage.and_then(|usage| fleet.estimate(metric, &usage));
             let outcome =
                 estimate.as_ref().map(|(replicas, _)| replicas.cmp(&wanted)).map_err(|_| Fault::Internal);

@@ -11,6 +11,7 @@ use super::pace::Limit::{Bound, Rate};
 use super::pace::{History, Step};
 use super::usage::{Sample, Unusable, Usage};
 use super::view::{Amounts, Spec};
+use crate::features::Features;
 use crate::sample::{NOW, ago, running, unready, with};
 use crate::workload::pod::Pod;
 use crate::workload::quantity::Millis;
@@ -19,9 +20,8 @@ const WINDOW: Duration = Duration::from_secs(300);
 
 fn estimate(metric: Value, usage: Usage, pods: &[Arc<Pod>], wanted: i64) -> Result<(i64, Amounts), Unusable> {
     let (cpu_initialization_period, initial_readiness_delay) = (WINDOW, Duration::from_secs(30));
-    let tuning =
-        Tuning { tolerance: 0.1, cpu_initialization_period, initial_readiness_delay, ..Tuning::default() };
-    Fleet { pods, wanted, present: wanted, tuning: &tuning, now: NOW }
+    let tuning = Tuning { cpu_initialization_period, initial_readiness_delay, ..Tuning::default() };
+    Fleet { pods, wanted, present: wanted, tolerated: 0.9..=1.1, tuning: &tuning, now: NOW }
         .estimate(&serde_json::from_value(metric).unwrap(), &usage)
 }
 
@@ -180,10 +180,9 @@ fn neither_an_old_rise_nor_a_write_that_failed_widens_a_scale_down() {
 #[test]
 fn a_surge_pod_is_not_taken_for_a_replica() {
     let metric = json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"averageValue": "10"}}});
-    let (metric, tuning) =
-        (serde_json::from_value(metric).unwrap(), Tuning { tolerance: 0.1, ..Tuning::default() });
+    let (metric, tuning) = (serde_json::from_value(metric).unwrap(), Tuning::default());
     for present in 15..=25 {
-        let fleet = Fleet { pods: &[], wanted: 20, present, tuning: &tuning, now: NOW };
+        let fleet = Fleet { pods: &[], wanted: 20, present, tolerated: 0.9..=1.1, tuning: &tuning, now: NOW };
         assert_eq!(fleet.estimate(&metric, &Usage::Total(Millis(200_000))).unwrap().0, 20, "{present}");
     }
 }
@@ -202,4 +201,39 @@ fn huge_amounts_do_not_overflow_and_unknown_types_scale_nothing() {
     }
     let policies = json!({"stabilizationWindowSeconds": 0, "policies": [{"type": "Cores", "value": 9, "periodSeconds": 1}]});
     assert_eq!(follow(json!({"scaleDown": policies}), &[(0, 1)])[0].replicas, 10);
+}
+
+#[test]
+fn each_direction_may_have_a_tolerance_of_its_own() {
+    let spec: super::view::Spec =
+        serde_json::from_value(json!({"behavior": {"scaleUp": {"tolerance": "500u"}}})).unwrap();
+    let tolerated = |release| spec.tolerated(0.25, Features::of(release));
+    assert_eq!([tolerated(34), tolerated(35)], [0.75..=1.25, 0.75..=1.0005]);
+}
+
+#[test]
+fn only_a_target_that_the_autoscaler_took_to_zero_is_brought_back() {
+    let external =
+        json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"value": "1"}}});
+    for (release, min, metrics, scaled_to, is_paused) in [
+        (34, 0, json!([external]), None, false),
+        (34, 1, json!([external]), None, true),
+        (36, 0, json!([external]), Some(0), true),
+        (37, 0, json!([external]), None, true),
+        (37, 0, json!([external]), Some(0), false),
+        (37, 1, json!([external]), Some(0), false),
+        (37, 0, json!([external]), Some(2), true),
+        (37, 0, json!([]), Some(0), true),
+    ] {
+        let spec = serde_json::from_value(json!({"minReplicas": min, "metrics": metrics})).unwrap();
+        let (mut status, features) = (Default::default(), Features::of(release));
+        scaled_to
+            .into_iter()
+            .for_each(|replicas| super::zero::record(&spec, &mut status, replicas, features, NOW));
+        assert_eq!(
+            super::zero::is_paused(&spec, &status, features),
+            is_paused,
+            "{release} {min} {scaled_to:?}"
+        );
+    }
 }

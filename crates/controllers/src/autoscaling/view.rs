@@ -1,13 +1,16 @@
 //! A HorizontalPodAutoscaler.
 
+use std::ops::RangeInclusive;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::condition::Conditions;
+use crate::features::{Features, Gate};
 use crate::object::{Indexed, Object, or};
 use crate::scale::Reference;
-use crate::workload::quantity::Millis;
+use crate::workload::quantity::{Fraction, Millis};
 
 pub(super) type Autoscaler = Object<Spec, Status>;
 
@@ -24,6 +27,17 @@ pub(super) struct Spec {
 }
 
 impl Indexed for Spec {}
+
+impl Spec {
+    /// The ratios of usage to target that change nothing.
+    pub(super) fn tolerated(&self, default: f64, features: Features) -> RangeInclusive<f64> {
+        let behavior = self.behavior.as_ref().filter(|_| features.has(Gate::ConfigurableTolerance));
+        let own = |rules: fn(&Behavior) -> &Rules| {
+            behavior.and_then(|it| rules(it).tolerance).map_or(default, |it| it.0)
+        };
+        1. - own(|it| &it.scale_down)..=1. + own(|it| &it.scale_up)
+    }
+}
 
 /// With a [`MetricTarget`] in a spec, and a [`Reading`] in a status.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -136,6 +150,7 @@ pub(super) struct Rules {
     pub(super) stabilization_window_seconds: Option<u64>,
     pub(super) select_policy: SelectPolicy,
     pub(super) policies: Vec<Policy>,
+    pub(super) tolerance: Option<Fraction>,
 }
 
 /// Which policy counts: the one that allows the largest change, the smallest, or none.
@@ -171,6 +186,8 @@ pub(super) enum Unit {
 pub(super) struct Status {
     pub(super) current_replicas: i64,
     pub(super) desired_replicas: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) observed_generation: Option<i64>,
     pub(super) last_scale_time: Option<Time>,
     #[serde(deserialize_with = "null_as_empty")]
     pub(super) current_metrics: Vec<Metric<Reading>>,

@@ -1,15 +1,17 @@
 //! Makes a pod's ResourceClaims from their templates, and frees a claim's devices when its pods have ended.
 
+mod metrics;
 mod plan;
 mod view;
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+use metrics::Creates;
 use plan::{FINALIZER, Step, is_done};
-use prometheus::{IntCounterVec, register_int_counter_vec_with_registry};
 use regent_runtime::api::{Api, Error, Path};
 use regent_runtime::view::{IndexKey, Text, View};
 use regent_runtime::{Action, Cache, Context, Controller, Key, ObjectRef};
@@ -18,13 +20,15 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use view::Consumer;
 
+use super::confirm;
 use super::object::{Indexed, Object};
 use super::setup::{Setup, SetupError};
 use super::workload::ownership::{controlled_by, controller_of, controller_reference, is_controlled_by};
 use super::workload::pod::Pod;
 use super::workload::pod_status;
-use super::{confirm, scrape_gauge};
 use crate::Failure;
+use crate::FeatureSource;
+use crate::flags::Flag;
 use crate::index::{self, keys};
 use crate::refusals::Namespaced;
 use crate::registry::ControllerSpec;
@@ -45,25 +49,20 @@ impl Indexed for TemplateSpec {}
 
 pub(crate) const SPEC: ControllerSpec = ControllerSpec::new("resourceclaim-controller", build)
     .alias("resource-claim-controller")
-    .account("resource-claim-controller");
+    .account("resource-claim-controller")
+    .flags(&[&WORKERS]);
+const WORKERS: Flag<NonZeroUsize> =
+    Flag::workers("concurrent-resourceclaim-syncs", "50", "pods and ResourceClaims reconciled at once");
 
 fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     let this = keep(Reconciler {
         pods: setup.cache::<v1::Pod, _>(),
         claims: setup.cache::<ResourceClaim, _>(),
         templates: setup.cache::<ResourceClaimTemplate, _>(),
-        creates: register_int_counter_vec_with_registry!(
-            "resourceclaim_controller_creates_total",
-            "Attempts to create a claim.",
-            &["status", "admin_access"],
-            setup.registry()
-        )?,
+        creates: Creates::new(setup.registry())?,
+        features: setup.features(),
     });
-    let about = ("resourceclaim_controller_resource_claims", "ResourceClaims.");
-    scrape_gauge::register(setup.registry(), about, ["allocated", "admin_access"], || {
-        let labels = |it: &DeviceClaim| [it.status.allocation.is_some(), it.spec.devices.has_admin_access()];
-        this.claims.list().iter().map(|it| (labels(it).map(|it| it.to_string()), 1.)).collect()
-    })?;
+    metrics::count(setup.registry(), &this.claims)?;
     let controller = Controller::keyed(
         SPEC.name,
         || this.backlog(),
@@ -90,7 +89,9 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
             .into_iter()
             .map(Task::Pod)
     });
-    setup.add_creator(controller.queue_name("resource_claim").event_source("resource_claim"))
+    setup.add_creator(
+        controller.queue_name("resource_claim").event_source("resource_claim").workers(setup.flag(&WORKERS)?),
+    )
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -119,7 +120,8 @@ struct Reconciler {
     pods: Cache<Pod>,
     claims: Cache<DeviceClaim>,
     templates: Cache<Template>,
-    creates: IntCounterVec,
+    creates: Creates,
+    features: FeatureSource,
 }
 
 fn wants_devices(pod: &Pod) -> bool {
@@ -222,9 +224,14 @@ impl Reconciler {
         };
         let (given, prefix) = (&template.spec.metadata, format!("{}-{alias}-", key.name));
         let name = super::workload::pod_writes::derived_name(&prefix, &format!("{}/{alias}", pod.meta.uid));
+        let mut owner = controller_reference(pods, &pod.meta);
+        // From 1.35 on, stock lets a pod go without waiting for its claims.
+        if self.features.get(api).await?.is_since(35) {
+            owner.block_owner_deletion = None;
+        }
         let mut metadata = json!({
             "name": name, "generateName": prefix, "labels": given["labels"], "annotations": given["annotations"],
-            "ownerReferences": [controller_reference(pods, &pod.meta)],
+            "ownerReferences": [owner],
         });
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(alias);
         let collection = self.claims.resource().collection(&key.namespace);
@@ -232,9 +239,7 @@ impl Reconciler {
             api.create(collection, &json!({"metadata": metadata, "spec": template.spec.spec})).await;
         let is_admin =
             DeviceRequests::deserialize(&template.spec.spec["devices"]).is_ok_and(|it| it.has_admin_access());
-        self.creates
-            .with_label_values(&[if outcome.is_ok() { "success" } else { "failure" }, &is_admin.to_string()])
-            .inc();
+        self.creates.count(outcome.is_ok(), is_admin);
         outcome.as_ref().err().filter(|error| error.is_news()).inspect(|error| warn(error.to_string()));
         outcome.map(drop)
     }

@@ -17,6 +17,9 @@ pub(crate) struct Annotations {
     /// On one that was made for a pod: the name that the pod knows it by.
     #[serde(rename = "resource.kubernetes.io/pod-claim-name")]
     pub(super) alias: Option<Text>,
+    /// `true` on one that the scheduler made for an extended resource.
+    #[serde(rename = "resource.kubernetes.io/extended-resource-claim")]
+    pub(super) extended: Option<Text>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -138,8 +138,8 @@ fn a_pod_stays_for_the_shortest_of_its_tolerations() {
         (&["a:NoExecute", "b:NoExecute"], json!([bears("a", Some(9)), bears("b", Some(5))]), Some(5)),
         (&["a:NoExecute"], json!([bears("a", Some(-1))]), Some(0)),
         (&["a:NoExecute"], json!([bears("a", Some(i64::MAX))]), Some(i64::MAX as u64)),
-        (&["a:NoExecute"], json!([{"operator": "Gt", "value": "1", "tolerationSeconds": 5}]), None),
-        (&["a:NoExecute"], json!([{"key": "other", "operator": "Gt"}]), Some(0)),
+        (&["a:NoExecute"], json!([{"operator": "Matches", "value": "1", "tolerationSeconds": 5}]), None),
+        (&["a:NoExecute"], json!([{"key": "other", "operator": "Matches"}]), Some(0)),
         (&["a:Banish"], json!([]), None),
     ] {
         let pod = running("pod", json!({"spec": {"tolerations": tolerations}}));

@@ -8,6 +8,7 @@ mod metrics;
 pub(super) mod protection;
 #[cfg(test)]
 mod tests;
+mod unused;
 mod volume;
 
 /// The end of a warning about a volume that needs one of those plug-ins.

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{self, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::VolumeAttributesClass;
-use regent_runtime::api::{Api, Error};
+use regent_runtime::api::{Api, Error, Resource};
 use regent_runtime::view::View;
 use regent_runtime::{Action, Cache, Context, Controller, Key};
 use serde::Deserialize;
 
+use super::unused;
 use super::volume::{self, Phase, Volume};
+use crate::features::Gate;
 use crate::index;
 use crate::object::{Indexed, Object, Part};
 use crate::registry::ControllerSpec;
@@ -32,11 +34,23 @@ pub(crate) const ATTRIBUTES_SPEC: ControllerSpec =
         .account("volumeattributesclass-protection-controller");
 
 fn build_for_claims(setup: &mut Setup<'_>) -> Result<(), SetupError> {
-    let (claims, pods) =
-        (setup.cache::<PersistentVolumeClaim, VolumeClaim>(), keep(Pods(setup.cache::<v1::Pod, _>())));
-    let controller = protector(&CLAIMS_SPEC, claims, pods).watches(&pods.0, |pod| {
-        Vec::from_iter(pod.rare().mounts.iter().map(|it| pod.meta.key.sibling(it.claim.clone())))
-    });
+    let (claims, pods, features) = (
+        keep(setup.cache::<PersistentVolumeClaim, VolumeClaim>()),
+        keep(Pods(setup.cache::<v1::Pod, _>())),
+        keep(setup.features()),
+    );
+    let reconcile = async move |claim: Arc<VolumeClaim>, Context { api, .. }| match pods.is_due(&claim) {
+        true => protect(&api, (claims.resource(), &claim), pods).await,
+        false => {
+            unused::record(&api, (claims.resource(), &claim), &pods.0).await.map(|()| Action::await_change())
+        }
+    };
+    let controller = Controller::new(CLAIMS_SPEC.name, claims, reconcile)
+        .only(|claim| pods.is_due(claim) || features.has(Gate::UnusedSince) && unused::concerns(claim))
+        .alongside(|queue| features.wake(queue, || claims.keys()))
+        .watches(&pods.0, |pod| {
+            Vec::from_iter(pod.rare().mounts.iter().map(|it| pod.meta.key.sibling(it.claim.clone())))
+        });
     setup.add(controller.queue_name("pvcprotection"))
 }
 
@@ -62,27 +76,36 @@ fn build_for_attributes(setup: &mut Setup<'_>) -> Result<(), SetupError> {
 }
 
 /// What uses the objects of one kind.
-trait Users<O>: Send + Sync + 'static {
+trait Users<O: View>: Send + Sync + 'static {
     const FINALIZER: &'static str;
 
     fn any(&self, object: &O, api: &Api) -> impl Future<Output = Result<bool, Error>> + Send;
+
+    /// Whether the finalizer is to be added, or may have to be removed.
+    fn is_due(&self, object: &O) -> bool {
+        object.meta().is_deleting() == object.meta().has_finalizer(Self::FINALIZER)
+    }
 }
 
-fn protector<S: Indexed, T: Part, A: Part, U: Users<Object<S, T, A>>>(
+fn protector<S: Indexed, T: Part, A: Part>(
     spec: &ControllerSpec,
     objects: Cache<Object<S, T, A>>,
-    users: &'static U,
+    users: &'static impl Users<Object<S, T, A>>,
 ) -> Controller<Object<S, T, A>> {
     let objects = keep(objects);
-    let protect = async move |object: Arc<Object<S, T, A>>, Context { api, .. }| {
-        let holds = !object.meta.is_deleting() || users.any(&object, &api).await?;
-        object
-            .set_finalizer(&api, objects.resource(), U::FINALIZER, holds)
-            .await
-            .map(|()| Action::await_change())
+    let reconcile = async move |object: Arc<Object<S, T, A>>, Context { api, .. }| {
+        protect(&api, (objects.resource(), &object), users).await
     };
-    Controller::new(spec.name, objects, protect)
-        .only(|object| object.meta.is_deleting() == object.meta.has_finalizer(U::FINALIZER))
+    Controller::new(spec.name, objects, reconcile).only(|object| users.is_due(object))
+}
+
+async fn protect<S: Indexed, T: Part, A: Part, U: Users<Object<S, T, A>>>(
+    api: &Api,
+    (resource, object): (&Resource, &Object<S, T, A>),
+    users: &U,
+) -> Result<Action, Error> {
+    let holds = !object.meta.is_deleting() || users.any(object, api).await?;
+    object.set_finalizer(api, resource, U::FINALIZER, holds).await.map(|()| Action::await_change())
 }
 
 struct Pods(Cache<Pod>);

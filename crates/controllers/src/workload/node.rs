@@ -1,5 +1,6 @@
 //! A node, as much of it as controllers read.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -89,8 +90,16 @@ impl Toleration {
             _ if !is_about => Some(false),
             "Exists" => Some(true),
             "Equal" | "" => Some(self.value == taint.value),
+            "Gt" => Some(self.compared(taint) == Some(Ordering::Greater)),
+            "Lt" => Some(self.compared(taint) == Some(Ordering::Less)),
             _ => None,
         }
+    }
+
+    /// The taint's value against ours. As for the scheduler, `+1` and `007` are no numbers.
+    fn compared(&self, taint: &Taint) -> Option<Ordering> {
+        let number = |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
+        Some(number(&taint.value)?.cmp(&number(&self.value)?))
     }
 }
 

@@ -30,6 +30,21 @@ impl Millis {
     }
 }
 
+/// A quantity that is a ratio, and may be finer than a thousandth.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Fraction(pub(crate) f64);
+
+impl TryFrom<String> for Fraction {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let Parts { is_negative, digits, twos, tens } = Parts::parse(&text).ok_or("not a quantity")?;
+        let size = scaled(digits, twos, tens + 9).map_or(f64::INFINITY, |nanos| nanos as f64 / 1e9);
+        Ok(Self(if is_negative { -size } else { size }))
+    }
+}
+
 /// As the API server spells it: a whole number, with the largest suffix that leaves one.
 impl std::fmt::Display for Millis {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

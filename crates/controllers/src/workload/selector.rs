@@ -40,6 +40,11 @@ enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
+    /// Only the written form has these two.
+    #[serde(skip)]
+    Above(i64),
+    #[serde(skip)]
+    Below(i64),
     #[serde(other)]
     Unknown,
 }
@@ -56,7 +61,7 @@ impl From<Wire> for Selector {
 }
 
 impl Expression {
-    /// `key`, `!key`, `key!=value`, `key in (a,b)` or `key notin (a,b)`.
+    /// `key`, `!key`, `key!=value`, `key>1`, `key<1`, `key in (a,b)` or `key notin (a,b)`.
     fn parse(text: &str) -> Option<Self> {
         let (key, operator, values) = if let Some((head, list)) = text.split_once('(') {
             let (key, operator) = match head.trim_end().rsplit_once(' ')? {
@@ -69,6 +74,10 @@ impl Expression {
             (key, Operator::NotIn, vec![value])
         } else if let Some((key, value)) = text.split_once('=') {
             (key, Operator::In, vec![value.strip_prefix('=').unwrap_or(value)])
+        } else if let Some((key, bound)) = text.split_once('>') {
+            (key, Operator::Above(bound.trim().parse().ok()?), Vec::new())
+        } else if let Some((key, bound)) = text.split_once('<') {
+            (key, Operator::Below(bound.trim().parse().ok()?), Vec::new())
         } else if let Some(key) = text.strip_prefix('!') {
             (key, Operator::DoesNotExist, Vec::new())
         } else {
@@ -105,11 +114,14 @@ impl Selector {
         let holds = |Expression { key, operator, values }: &Expression| {
             let value = labels.get(key);
             let is_listed = || values.iter().any(|listed| Some(&**listed) == value);
+            let number = || value?.parse::<i64>().ok();
             match operator {
                 Operator::In => is_listed(),
                 Operator::NotIn => !is_listed(),
                 Operator::Exists => value.is_some(),
                 Operator::DoesNotExist => value.is_none(),
+                Operator::Above(bound) => number().is_some_and(|it| it > *bound),
+                Operator::Below(bound) => number().is_some_and(|it| it < *bound),
                 Operator::Unknown => false,
             }
         };

@@ -293,3 +293,32 @@ fn fuzz_selectors() {
 fn cache(pods: Vec<serde_json::Value>) -> Cache<Pod> {
     Fixture::default().view(Watch::<k8s_openapi::api::core::v1::Pod>::all(), pods).unwrap()
 }
+
+#[test]
+fn a_toleration_compares_only_plain_numbers() {
+    use super::node::{Taint, Toleration};
+    for (operator, ours, taints, tolerates) in [
+        ("Gt", "900", "950", true),
+        ("Gt", "950", "950", false),
+        ("Gt", "9", "10", true),
+        ("Lt", "0", "-1", true),
+        ("Lt", "5", "7", false),
+        ("Gt", "1", "007", false),
+        ("Gt", "+1", "7", false),
+        ("Gt", "1", "9223372036854775808", false),
+        ("Lt", "1", "", false),
+    ] {
+        let toleration: Toleration =
+            serde_json::from_value(json!({"key": "sla", "operator": operator, "value": ours})).unwrap();
+        let taint: Taint = serde_json::from_value(json!({"key": "sla", "value": taints})).unwrap();
+        assert_eq!(toleration.tolerates(&taint), Some(tolerates), "{taints} {operator} {ours}");
+    }
+}
+
+#[test]
+fn a_written_selector_may_compare_numbers() {
+    let labels = serde_json::from_value(json!({"shard": "10", "tier": "front"})).unwrap();
+    let matches = |text| super::selector::Selector::parse(text).map(|selector| selector.matches(&labels));
+    let texts = ["shard>9,shard < 11", "shard>10", "tier<1", "absent<1", "shard>x"];
+    assert_eq!(texts.map(matches), [Some(true), Some(false), Some(false), Some(false), None]);
+}

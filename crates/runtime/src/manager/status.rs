@@ -6,6 +6,7 @@ use axum::Router;
 use axum::routing::get;
 use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::election::{Campaign, FenceState};
 use crate::reconcile::Activity;
@@ -25,6 +26,19 @@ pub struct Report {
     pub controllers: Vec<ControllerReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow: Option<Summary>,
+    /// `None` until the API server has answered, and from a library user's manager.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<Compatibility>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compatibility {
+    /// The release of the oldest API server.
+    pub server: String,
+    pub behaves_as: String,
+    /// What kube-controller-manager would do there that we do not.
+    pub shortfalls: Vec<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -45,6 +59,7 @@ pub(super) fn route(
     campaign: Option<Campaign>,
     controllers: Vec<Reporter>,
     shadow: Option<Arc<Shadow>>,
+    compatibility: Option<watch::Receiver<Option<Compatibility>>>,
 ) -> Router {
     let report = move || {
         let campaign = campaign.as_ref();
@@ -56,6 +71,7 @@ pub(super) fn route(
             identity: campaign.map(|campaign| campaign.identity.clone()),
             holder: campaign.and_then(|campaign| campaign.observed_lease.borrow().clone()?.holder),
             term,
+            kubernetes: compatibility.as_ref().and_then(|it| it.borrow().clone()),
             fence: campaign.map_or(FenceState::Off, |campaign| *campaign.fence.borrow()),
             controllers: controllers.iter().map(|report| report()).collect(),
         }

@@ -17,6 +17,10 @@ pub(crate) enum Error {
          add an ECDHE suite with GCM or CHACHA20_POLY1305, or leave the flag out"
     )]
     NoCipherSuite,
+    #[error(
+        "--tls-curve-preferences: none of these is implemented; add 29 (X25519), 23 (P-256) or 24 (P-384)"
+    )]
+    NoCurve,
     #[error("cannot write {}: {source}; name a writable --cert-dir, or leave the flag out", .path.display())]
     Store { path: PathBuf, source: io::Error },
     #[error("cannot make a self-signed certificate: {0}; set --tls-cert-file and --tls-private-key-file")]
@@ -28,7 +32,7 @@ pub(crate) enum Error {
 impl Error {
     /// Whether the configuration is at fault, so that starting again as it is cannot help.
     pub(crate) fn is_usage(&self) -> bool {
-        matches!(self, Self::File { .. } | Self::NoCipherSuite | Self::Tls(_))
+        matches!(self, Self::File { .. } | Self::NoCipherSuite | Self::NoCurve | Self::Tls(_))
     }
 }
 

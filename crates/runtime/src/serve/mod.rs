@@ -17,6 +17,7 @@ pub(crate) use tls::CipherSuite;
 pub use tls::TlsVersion;
 
 use regent_base::lifecycle::Scope;
+use regent_base::serve::slis::Slis;
 use regent_base::serve::{Check, HttpServer, NOT_FOUND, Sharing, health, listen, metrics};
 
 /// What the server shows, and whom it asks about its callers.
@@ -75,7 +76,10 @@ impl Server {
             authentication,
             authorization,
         } = endpoints;
-        let basics = health::routes(live, ready).merge(metrics::routes(metrics, options.metrics.clone()));
+        let slis = Slis::new().ok().filter(|_| !options.is_plain);
+        let further = further.merge(slis.as_ref().map(Slis::routes).unwrap_or_default());
+        let basics =
+            health::routes(live, ready, slis).merge(metrics::routes(metrics, options.metrics.clone()));
         let ours = if options.is_plain {
             basics.fallback(|| std::future::ready(NOT_FOUND))
         } else {

@@ -56,6 +56,8 @@ pub struct Tls {
     pub min_version: TlsVersion,
     /// Empty allows all that we implement. As in Go, the list does not restrict TLS 1.3.
     pub cipher_suites: Vec<CipherSuite>,
+    /// By their numbers in TLS. Empty for all.
+    pub curves: Vec<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

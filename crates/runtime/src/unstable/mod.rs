@@ -21,7 +21,7 @@ pub mod serve {
 }
 
 pub mod status {
-    pub use crate::manager::status::{ControllerReport, Report};
+    pub use crate::manager::status::{Compatibility, ControllerReport, Report};
 }
 
 /// A test's hold on a manager that runs in its process.
@@ -51,6 +51,14 @@ pub fn serve_as_stock(
     config: serde_json::Value,
 ) -> Result<(), Error> {
     manager.serve_as_stock(options, authentication, authorization, config).map(drop)
+}
+
+/// Has `/status` show the latest of `reports`.
+pub fn show_compatibility(
+    manager: &mut Manager,
+    reports: tokio::sync::watch::Receiver<Option<status::Compatibility>>,
+) {
+    manager.compatibility = Some(reports);
 }
 
 /// The resources that its caches watch, and whether it may start caches of any other.

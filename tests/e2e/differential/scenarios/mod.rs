@@ -7,6 +7,7 @@ mod deployment;
 mod devices;
 mod disruption;
 mod garbage_collector;
+mod gated;
 mod identity;
 mod job;
 mod namespace;

@@ -115,10 +115,18 @@ async fn on_delete_replaces_only_what_the_user_deletes() {
     s.checkpoint("created", runs(&["v1", "v1"])).await;
     s.patch(SET, image("v2")).await;
     s.checkpoint("untouched", runs(&["v1", "v1"])).await;
-    for (pod, images) in [("web-0", &["v1", "v2"]), ("web-1", &["v2", "v2"])] {
-        s.kubectl(&format!("delete pod {pod} --wait=false")).await;
-        s.checkpoint("replaced", runs(images)).await;
-    }
+    s.kubectl("delete pod web-0 --wait=false").await;
+    s.checkpoint("one is replaced", runs(&["v1", "v2"])).await;
+    s.kubectl("delete pod web-1 --wait=false").await;
+    s.pass("both are replaced", runs(&["v2", "v2"])).await;
+    // Stock does this only from 1.37 on.
+    let is_over = |w: &World| w.status(SET, "currentReplicas") == 2;
+    let is_stock = std::env::var("REGENT_DIFFERENTIAL").is_ok_and(|it| it == "stock");
+    assert_eq!(
+        [is_over(&s.sides[0].observe().await), is_over(&s.sides[1].observe().await)],
+        [false, !is_stock]
+    );
+    s.kubectl("delete statefulset web --wait=false").await;
 }
 
 #[tokio::test]

@@ -43,7 +43,10 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         "A StatefulSet's `currentRevision`",
         Explains(|it| {
             it.is_at("StatefulSet", ".status.current")
-                && it.any(Kind::StatefulSet, |set| set["spec"]["minReadySeconds"].is_i64())
+                && it.any(Kind::StatefulSet, |set| {
+                    set["spec"]["minReadySeconds"].is_i64()
+                        || set["spec"]["updateStrategy"]["type"] == "OnDelete"
+                })
         }),
     ),
     (

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use regent::sandbox::User;
 use serde_json::json;
 
-use super::{SERVICE_RANGES, Stage};
+use super::{SERVICE_RANGES, Stage, gates};
 use crate::differential::manifests::With;
 use crate::generated::kind::Kind;
 use crate::harness::{Launch, Replica, eventually, holds, unique};
@@ -42,7 +42,7 @@ impl Stage {
             Program::Regent(None) => self.cluster.regent(),
             Program::Regent(Some(path)) => self.cluster.program(path),
         };
-        launch.flags(FLAGS.iter().copied())
+        launch.flags(FLAGS.iter().copied().chain(gates()))
     }
 
     pub fn as_successor<'a>(&'a self, launch: Launch<'a>) -> Launch<'a> {

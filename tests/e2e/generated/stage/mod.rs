@@ -33,6 +33,10 @@ pub struct Stage {
     audit: TempDir,
 }
 
+fn gates() -> Option<&'static str> {
+    std::env::var_os("REGENT_GENERATED_GATES").map(|_| crate::differential::LATER_GATES)
+}
+
 impl Stage {
     /// With the keys of `twin`, published CA bundles and signatures are equal as they stand.
     pub async fn start(twin: Option<&Cluster>) -> (Cluster, TempDir) {
@@ -49,6 +53,9 @@ impl Stage {
             .api_server_flag("--enable-priority-and-fairness=false")
             .api_server_flag(format!("--audit-policy-file={}/policy", audit.path().display()))
             .api_server_flag(format!("--audit-log-path={}/log", audit.path().display()));
+        if let Some(gates) = gates() {
+            plane = plane.api_server_flag(gates);
+        }
         if let Some(twin) = twin {
             plane = plane.keys_of(twin);
         }

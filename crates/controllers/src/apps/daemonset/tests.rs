@@ -33,7 +33,7 @@ fn selectors_affinity_and_taints_decide_where_a_pod_belongs() {
         (json!({}), taint("node.kubernetes.io/unreachable", "NoExecute"), Wanted),
         (json!({}), offline(), Tolerated),
         (json!({}), taint("k", "Banish"), Wanted),
-        (json!({"tolerations": [{"key": "k", "operator": "Gt"}]}), taint("k", "NoExecute"), Unknown),
+        (json!({"tolerations": [{"key": "k", "operator": "Matches"}]}), taint("k", "NoExecute"), Unknown),
         (requiring(json!([size("Near", "6")])), Value::Null, Unknown),
         (requiring(json!([size("Near", "6"), size("In", "6")])), Value::Null, Wanted),
         (json!({"hostNetwork": true}), offline(), Wanted),
@@ -116,7 +116,7 @@ fn each_failure_on_a_node_doubles_the_pause() {
 
 #[test]
 fn an_unknown_strategy_or_operator_deletes_no_pod() {
-    let tolerating = json!({"template": {"spec": {"tolerations": [{"operator": "Gt"}]}}, "updateStrategy": {"type": "RollingUpdate"}});
+    let tolerating = json!({"template": {"spec": {"tolerations": [{"operator": "Matches"}]}}, "updateStrategy": {"type": "RollingUpdate"}});
     let pods = ["old", "twin"].map(|name| running(name, json!({"spec": {"nodeName": "a"}})));
     for (spec, taints) in [
         (json!({"updateStrategy": {"type": "InPlace"}}), Value::Null),

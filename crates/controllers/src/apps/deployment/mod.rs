@@ -17,6 +17,7 @@ use writes::Writes;
 
 use super::replicaset::ReplicaSet;
 use crate::Failure;
+use crate::FeatureSource;
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
@@ -39,12 +40,14 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         deployments: setup.cache::<apps::v1::Deployment, _>(),
         sets: setup.cache::<apps::v1::ReplicaSet, _>(),
         pods: setup.cache::<core::v1::Pod, _>(),
+        features: setup.features(),
     });
     let controller = Controller::new(SPEC.name, &this.deployments, async move |deployment, context| {
         this.reconcile(&deployment, &context).await
     })
     .watches(&this.sets, |set| ownership::concerned(&set.meta, &this.deployments))
     .on(&this.pods, |change, queue| queue.add_all(this.waiting_for(change)))
+    .alongside(|queue| this.features.wake(queue, || this.deployments.keys()))
     .queue_name("deployment")
     .workers(setup.flag(&WORKERS)?)
     .paced();
@@ -55,6 +58,7 @@ struct Reconciler {
     deployments: Cache<Deployment>,
     sets: Cache<ReplicaSet>,
     pods: Cache<Pod>,
+    features: FeatureSource,
 }
 
 impl Reconciler {
@@ -68,6 +72,7 @@ impl Reconciler {
     }
 
     async fn reconcile(&self, deployment: &Deployment, context: &Context) -> Result<Action, Failure> {
+        let features = self.features.get(&context.api).await?;
         let claims = Dependents::of(deployment, &self.sets, |_| true);
         if !claims
             .settle(&context.api, (self.deployments.resource(), &deployment.meta), self.sets.resource())
@@ -80,7 +85,7 @@ impl Reconciler {
         let has_pods = |set: &ReplicaSet| {
             ownership::controlled_by(&set.meta, &self.pods).iter().any(|pod| !pod.has_ended())
         };
-        let plan = plan::plan(deployment, template, revisions, has_pods, Timestamp::now());
+        let plan = plan::plan(deployment, template, revisions, has_pods, features, Timestamp::now());
 
         let action = Action::requeue_if(plan.wake).even_on_failure();
         let deployments = self.deployments.resource();

@@ -10,6 +10,7 @@ use super::sizing;
 use super::status::Progress;
 use super::view::{Deployment, Status};
 use crate::apps::replicaset::ReplicaSet;
+use crate::features::Features;
 use crate::workload::template::Digest;
 
 const LONGEST_NAME: usize = 253;
@@ -49,6 +50,7 @@ pub(super) fn plan(
     template: Digest,
     mut revisions: Revisions,
     has_pods: impl Fn(&ReplicaSet) -> bool,
+    features: Features,
     now: Timestamp,
 ) -> Plan {
     let spec = &deployment.spec;
@@ -93,7 +95,7 @@ pub(super) fn plan(
         current.shape.scale(spec.replicas, spec);
     }
 
-    status.count(deployment, &revisions, now);
+    status.count(deployment, &revisions, features, now);
     let current = match &step {
         Step::Create(new) => Some((new.name.as_str(), &new.shape)),
         _ => revisions.current.as_ref().map(|current| (&*current.set.meta.key.name, &current.shape)),

@@ -9,6 +9,7 @@ use super::revision::Revisions;
 use super::view::{Deployment, Spec, Status, UNLIMITED};
 use crate::apps::replicaset::REPLICA_FAILURE;
 use crate::condition::{Condition, ConditionStatus};
+use crate::features::{Features, Gate};
 
 const AVAILABLE: &str = "Available";
 const PROGRESSING: &str = "Progressing";
@@ -102,8 +103,20 @@ impl Status {
         }
     }
 
-    pub(super) fn count(&mut self, deployment: &Deployment, revisions: &Revisions, now: Timestamp) {
+    pub(super) fn count(
+        &mut self,
+        deployment: &Deployment,
+        revisions: &Revisions,
+        features: Features,
+        now: Timestamp,
+    ) {
         self.observed_generation = deployment.meta.generation;
+        // A set that its controller has not seen yet has no pods. Any other without a count leaves the sum unknown.
+        let terminating = revisions.all().map(|it| &it.set.status);
+        let terminating =
+            terminating.map(|it| it.terminating_replicas.or((it.observed_generation == 0).then_some(0)));
+        self.terminating_replicas =
+            terminating.sum::<Option<_>>().filter(|_| features.has(Gate::TerminatingReplicas));
         self.replicas = revisions.sum(|revision| revision.set.status.replicas);
         self.updated_replicas = revisions.current.as_ref().map_or(0, |current| current.set.status.replicas);
         self.ready_replicas = revisions.sum(|revision| revision.set.status.ready_replicas);

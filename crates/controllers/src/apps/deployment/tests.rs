@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::plan::{Plan, Step, plan};
 use super::revision::{DESIRED_REPLICAS, HISTORY, MAX_REPLICAS, REQUESTED_TEMPLATE, REVISION, Revisions};
 use super::view::Deployment;
+use crate::features::Features;
 use crate::sample::{NOW, ago, decode, with};
 use crate::workload::template::Template;
 
@@ -37,7 +38,7 @@ fn set(image: &str, revision: i64, size: i64, available: i64) -> Value {
 fn plan_with_pods(deployment: &Deployment, sets: &[Value], has_pods: bool) -> Plan {
     let digest = Template::of(&deployment.raw).unwrap().digest();
     let sets = sets.iter().map(|set| Arc::new(decode(set.clone()))).collect();
-    plan(deployment, digest, Revisions::sort(sets, digest).unwrap(), |_| has_pods, NOW)
+    plan(deployment, digest, Revisions::sort(sets, digest).unwrap(), |_| has_pods, Features::of(34), NOW)
 }
 
 fn plan_for(changes: Value, sets: &[Value]) -> Plan {

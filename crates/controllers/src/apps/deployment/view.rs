@@ -59,6 +59,8 @@ pub(crate) struct Status {
     pub(super) ready_replicas: i64,
     pub(super) available_replicas: i64,
     pub(super) unavailable_replicas: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) terminating_replicas: Option<i64>,
     pub(super) collision_count: Option<i32>,
     pub(super) conditions: Conditions,
     #[serde(flatten)]

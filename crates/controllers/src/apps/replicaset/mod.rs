@@ -16,6 +16,7 @@ use regent_runtime::view::{IndexKey, Meta, decodable_only};
 use regent_runtime::{Action, Cache, Context, Controller, Key};
 
 use crate::condition::{Condition, ConditionStatus};
+use crate::features::{FeatureSource, Gate};
 use crate::flags::Flag;
 use crate::object::Selects;
 use crate::registry::ControllerSpec;
@@ -79,11 +80,13 @@ fn controller(
         unconfirmed: Unconfirmed::default(),
         damper: Damper::default(),
         age_ratios,
+        features: setup.features(),
     });
     Controller::new(name, &this.sets, async move |set, context| this.reconcile(&set, &context).await)
         .on(&this.pods, |change, _| this.damper.observe(change, |_| true))
         .watches(&this.pods, |pod| ownership::concerned(&pod.meta, &this.sets))
         .when_gone(|key| this.unconfirmed.prune(key, None, &[]))
+        .alongside(|queue| this.features.wake(queue, || this.sets.keys()))
         .paced()
 }
 
@@ -93,11 +96,17 @@ struct Reconciler {
     unconfirmed: Unconfirmed,
     damper: Damper,
     age_ratios: Option<Histogram>,
+    features: FeatureSource,
 }
 
 impl Reconciler {
+    /// Whether its sets are ReplicationControllers, whose status has no count of terminating pods.
+    fn is_legacy(&self) -> bool {
+        self.sets.resource().group.is_empty()
+    }
+
     async fn reconcile(&self, set: &ReplicaSet, context: &Context) -> Result<Action, Failure> {
-        let key = &set.meta.key;
+        let (key, features) = (&set.meta.key, self.features.get(&context.api).await?);
         let (claims, undecodable) = self.claims(set)?;
         self.unconfirmed.prune(key, Some(&set.meta), &claims.kept);
         if !claims.settle(&context.api, (self.sets.resource(), &set.meta), self.pods.resource()).await? {
@@ -109,6 +118,7 @@ impl Reconciler {
             &claims.kept,
             || decodable_only(|| self.related_pods(set)),
             &self.unconfirmed.deletes(key),
+            features.has(Gate::TerminatingReplicas) && !self.is_legacy(),
             Timestamp::now(),
         );
         wake = wake.into_iter().chain(undecodable.first().map(|_| undecodable::POLL)).min();

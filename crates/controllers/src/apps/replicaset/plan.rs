@@ -47,6 +47,7 @@ pub(super) fn plan(
     pods: &[Arc<Pod>],
     related_pods: impl FnOnce() -> Vec<Arc<Pod>>,
     doomed: &[Text],
+    counts_terminating: bool,
     now: Timestamp,
 ) -> Plan {
     let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
@@ -59,6 +60,8 @@ pub(super) fn plan(
         fully_labeled_replicas: count(&|pod| pod.meta.labels.includes(set.template_labels())),
         ready_replicas: count(&|pod| pod.is_ready),
         available_replicas: available_at().filter(|time| *time <= now).count() as i64,
+        terminating_replicas: counts_terminating
+            .then(|| pods.iter().filter(|pod| pod.meta.is_deleting() && !pod.has_ended()).count() as i64),
         ..set.status.clone()
     };
     let mut wake = available_at().filter(|time| *time > now).min();

@@ -24,7 +24,7 @@ fn young(phase: &str, age: i64) -> Arc<Pod> {
 }
 
 fn plan_for(set: &ReplicaSet, pods: &[Arc<Pod>]) -> Plan {
-    plan(set, pods, Vec::new, &[], NOW)
+    plan(set, pods, Vec::new, &[], false, NOW)
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn scaling_down_takes_the_least_valuable_pods_first() {
     let neighbour = pod("neighbour", json!({"spec": {"nodeName": "u-crowded"}}));
     let related_pods = || pods.iter().cloned().chain([neighbour]).collect();
     let Step::Delete(doomed) =
-        plan(&set(1, json!({})), &pods, related_pods, &["zz-maybe-deleted".into()], NOW).step
+        plan(&set(1, json!({})), &pods, related_pods, &["zz-maybe-deleted".into()], false, NOW).step
     else {
         panic!("no deletion")
     };
@@ -124,4 +124,19 @@ fn replacement_backs_off_while_pods_fail_at_once() {
     ] {
         assert_eq!(format!("{:?}", plan_for(&set(9, json!({})), &pods).step), expected, "{case}");
     }
+}
+
+#[test]
+fn terminating_pods_are_counted_with_the_gate_and_an_old_count_is_dropped_without_it() {
+    let going =
+        |name, phase| pod(name, json!({"metadata": {"deletionTimestamp": NOW}, "status": {"phase": phase}}));
+    let pods = [pod("live", json!({})), going("going", "Running"), going("done", "Succeeded")];
+    let set = set(1, json!({"status": {"terminatingReplicas": 7}}));
+    let count = |pods, is_on| {
+        json!(plan(&set, pods, Vec::new, &[], is_on, NOW).status).get("terminatingReplicas").cloned()
+    };
+    assert_eq!(
+        [count(&pods, true), count(&[], true), count(&pods, false)],
+        [Some(json!(1)), Some(json!(0)), None]
+    );
 }

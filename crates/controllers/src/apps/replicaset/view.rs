@@ -46,6 +46,8 @@ pub(crate) struct Status {
     pub(crate) fully_labeled_replicas: i64,
     pub(crate) ready_replicas: i64,
     pub(crate) available_replicas: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) terminating_replicas: Option<i64>,
     pub(crate) conditions: Conditions,
     #[serde(flatten)]
     pub(crate) unknown: Map<String, Value>,

@@ -1,5 +1,6 @@
 //! Gives each ordinal of a StatefulSet one pod and its claims, and replaces them in order.
 
+mod metrics;
 mod plan;
 mod retention;
 mod view;
@@ -17,10 +18,11 @@ use regent_runtime::api::Error;
 use regent_runtime::view::Meta;
 use regent_runtime::{Action, Cache, Change, Context, Controller, Key, ObjectRef, Queue};
 use retention::Keeper;
-use view::{RetentionPolicy, Status, split_name};
+use view::{RetentionPolicy, Status, StrategyType, split_name};
 use writes::Writes;
 
 use super::history::{self, Author, History, Revision};
+use crate::FeatureSource;
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
@@ -49,7 +51,9 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         revisions: setup.cache::<apps::v1::ControllerRevision, _>(),
         claims: setup.cache::<core::v1::PersistentVolumeClaim, _>(),
         damper: Damper::default(),
+        features: setup.features(),
     });
+    metrics::register(setup.registry(), &this.sets, &this.features)?;
     let controller = Controller::new(SPEC.name, &this.sets, async move |set, context| {
         this.reconcile(&set, &context).await
     })
@@ -58,6 +62,7 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     .on(&this.revisions, |change, queue| history::wake(&this.sets, change, queue))
     .on(&this.pods.metadata(), |change, queue| this.name_freed(change, queue))
     .on(&this.claims.metadata(), |change, queue| this.name_freed(change, queue))
+    .alongside(|queue| this.features.wake(queue, || this.sets.keys()))
     .queue_name("statefulset")
     .workers(setup.flag(&WORKERS)?);
     setup.add_creator(controller)
@@ -69,6 +74,7 @@ struct Reconciler {
     revisions: Cache<Revision>,
     claims: Cache<VolumeClaim>,
     damper: Damper,
+    features: FeatureSource,
 }
 
 impl Reconciler {
@@ -83,6 +89,7 @@ impl Reconciler {
 
     async fn reconcile(&self, set: &StatefulSet, context: &Context) -> Result<Action, Failure> {
         let (api, resource) = (&context.api, self.sets.resource());
+        let features = self.features.get(api).await?;
         let pods =
             Dependents::among(set, &self.pods, |pod| set.ordinal_of(&pod.meta.key.name).is_some(), |_| true);
         let has_all_pods = pods.settle(api, (self.sets.resource(), &set.meta), self.pods.resource()).await?;
@@ -116,7 +123,12 @@ impl Reconciler {
             aliases: history.matching.iter().map(|revision| &*revision.meta.key.name).collect(),
         };
         let is_claim_stale = |ordinal| self.is_claim_stale(set, ordinal);
-        let plan = plan::plan(set, &pods.kept, &rollout, is_claim_stale, Timestamp::now());
+        let plan = plan::plan(set, &pods.kept, &rollout, is_claim_stale, features, Timestamp::now());
+        if set.spec.update_strategy.r#type == StrategyType::Unknown {
+            let message =
+                "Regent does not know this strategy, and rolls nothing out; use RollingUpdate or OnDelete";
+            context.warn("UnknownStrategy", message);
+        }
 
         let writes = Writes {
             context,

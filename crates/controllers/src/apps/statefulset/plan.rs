@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::view::{Management, StatefulSet, Status, StrategyType};
 use crate::apps::history::REVISION_LABEL;
+use crate::features::{Features, Gate};
 use crate::workload::bulk::BURST;
 use crate::workload::pod::{self, Phase, Pod};
 
@@ -54,13 +55,19 @@ pub(super) fn plan(
     pods: &[Arc<Pod>],
     rollout: &Rollout<'_>,
     is_claim_stale: impl Fn(i64) -> bool,
+    features: Features,
     now: Timestamp,
 ) -> Plan {
     let wake = pod::until_next_available(pods, SignedDuration::from_secs(set.spec.min_ready_seconds), now);
     let pods = pods.iter().filter_map(|pod| Some((set.ordinal_of(&pod.meta.key.name)?, pod))).collect();
     let mut planner = Planner { set, pods, rollout, now, plan: Plan::default() };
-    if !set.meta.is_deleting() && planner.fill(is_claim_stale) && planner.trim() {
-        planner.roll();
+    let may_roll = !set.meta.is_deleting() && planner.fill(is_claim_stale) && planner.trim();
+    match set.spec.update_strategy.r#type {
+        StrategyType::RollingUpdate if may_roll && features.has(Gate::MaxUnavailable) => {
+            planner.roll_several()
+        }
+        StrategyType::RollingUpdate if may_roll => planner.roll_one(),
+        _ => {}
     }
     let wake = wake.into_iter().chain(planner.plan.wake).min();
     Plan { status: planner.status(), wake, ..planner.plan }
@@ -139,7 +146,8 @@ impl Planner<'_> {
 
     fn source(&self, ordinal: i64) -> From {
         let strategy = &self.set.spec.update_strategy;
-        let held_back = match (strategy.r#type, strategy.rolling_update) {
+        let held_back = match (strategy.r#type, &strategy.rolling_update) {
+            (StrategyType::Unknown, _) => return From::Current,
             (_, Some(rolling)) => rolling.partition,
             (StrategyType::RollingUpdate, None) => self.set.status.current_replicas,
             (StrategyType::OnDelete, None) => 0,
@@ -169,16 +177,31 @@ impl Planner<'_> {
         false
     }
 
-    /// Replaces the highest outdated pod, once all above it are healthy.
-    fn roll(&mut self) {
-        let strategy = &self.set.spec.update_strategy;
-        if strategy.r#type == StrategyType::OnDelete {
-            return;
+    /// The ordinals that a rollout covers, in its order.
+    fn to_roll(&self) -> impl Iterator<Item = i64> + use<> {
+        let (ordinals, rolling) =
+            (self.set.ordinals(), self.set.spec.update_strategy.rolling_update.as_ref());
+        (ordinals.start + rolling.map_or(0, |it| it.partition)..ordinals.end).rev()
+    }
+
+    /// Replaces outdated pods while fewer than `maxUnavailable` are down. One that is down already costs nothing.
+    fn roll_several(&mut self) {
+        let is_down = |ordinal: &i64| !self.pods.get(ordinal).is_some_and(|pod| self.is_healthy(pod));
+        let mut spare = self.set.max_unavailable() - self.set.ordinals().filter(is_down).count() as i64;
+        let pods = self.to_roll().filter_map(|ordinal| self.pods.get(&ordinal).copied());
+        let outdated = pods.filter(|pod| !self.is_updated(pod) && !pod.meta.is_deleting());
+        for pod in Vec::from_iter(outdated) {
+            let cost = i64::from(self.is_healthy(pod));
+            if (cost == 0 || spare > 0) && self.plan.delete.len() < BURST {
+                spare -= cost;
+                self.delete(pod);
+            }
         }
-        let ordinals = self.set.ordinals();
-        for ordinal in
-            (ordinals.start + strategy.rolling_update.unwrap_or_default().partition..ordinals.end).rev()
-        {
+    }
+
+    /// Replaces the highest outdated pod, once all above it are healthy.
+    fn roll_one(&mut self) {
+        for ordinal in self.to_roll() {
             match self.pods.get(&ordinal).copied() {
                 Some(pod) if !self.is_updated(pod) => return self.delete(pod),
                 Some(pod) if self.is_healthy(pod) => {}
@@ -202,10 +225,7 @@ impl Planner<'_> {
         let finished =
             self.pods.range(set.ordinals()).filter(|(_, pod)| self.is_updated(pod) && self.is_healthy(pod));
         let is_over = rollout.current == rollout.update
-            || (set.spec.update_strategy.r#type == StrategyType::RollingUpdate
-                && [finished.count(), self.pods.len()]
-                    .iter()
-                    .all(|count| *count as i64 == set.spec.replicas));
+            || [finished.count(), self.pods.len()].iter().all(|count| *count as i64 == set.spec.replicas);
         Status {
             observed_generation: set.meta.generation,
             replicas: self.pods.len() as i64,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::plan::{From, Plan, Rollout, plan};
 use super::retention::{Keeper, Verdict, judge};
 use super::view::{StatefulSet, split_name};
+use crate::features::Features;
 use crate::sample::{NOW, decode, names, ready_for, running, unready, with};
 use crate::workload::pod::Pod;
 
@@ -39,11 +40,16 @@ fn pods(states: &str) -> Vec<Arc<Pod>> {
 }
 
 fn plan_for(spec: Value, states: &str) -> Plan {
+    plan_under(Features::of(34), spec, states)
+}
+
+fn plan_under(features: Features, spec: Value, states: &str) -> Plan {
     plan(
         &set(spec),
         &pods(states),
         &Rollout { current: "old", update: "new", aliases: vec!["alias"] },
         |_| false,
+        features,
         NOW,
     )
 }
@@ -143,4 +149,38 @@ fn a_claim_is_owned_by_whatever_it_is_to_go_with() {
             "{policy} {replicas} {owners}"
         );
     }
+}
+
+#[test]
+fn max_unavailable_bounds_the_pods_that_are_down_and_a_broken_old_pod_holds_nothing_up() {
+    for (policy, most, partition, states, delete) in [
+        ("OrderedReady", json!(2), 0, "oooo", &["web-3", "web-2"][..]),
+        ("OrderedReady", json!("74%"), 0, "oooo", &["web-3", "web-2"]),
+        ("OrderedReady", json!("1%"), 0, "oooo", &["web-3"]),
+        ("OrderedReady", json!(3), 3, "oooo", &["web-3"]),
+        ("OrderedReady", json!(2), 0, "ooou", &[]),
+        ("Parallel", json!(2), 0, "ooou", &["web-2"]),
+        ("Parallel", json!(2), 0, "oo-t", &[]),
+        ("Parallel", json!(2), 1, "doou", &[]),
+        ("Parallel", json!(1), 0, "ddoo", &["web-1", "web-0"]),
+        ("Parallel", json!(3), 0, "ddoo", &["web-3", "web-1", "web-0"]),
+    ] {
+        let strategy = json!({"rollingUpdate": {"maxUnavailable": most, "partition": partition}});
+        let spec = json!({"replicas": 4, "podManagementPolicy": policy, "updateStrategy": strategy});
+        assert_eq!(
+            names(&plan_under(Features::of(37), spec.clone(), states).delete),
+            delete,
+            "{spec} {states}"
+        );
+    }
+    let ignored = json!({"updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}}});
+    assert_eq!(names(&plan_under(Features::of(36), ignored, "ooo").delete), ["web-2"]);
+}
+
+#[test]
+fn on_delete_ends_its_rollout_too_and_an_unknown_strategy_mixes_no_revisions() {
+    let strategy = |name| json!({"updateStrategy": {"type": name, "rollingUpdate": null}});
+    let current = |states| plan_for(strategy("OnDelete"), states).status.current_revision;
+    assert_eq!([current("onn"), current("nnn")], ["old", "new"]);
+    assert_eq!(plan_for(strategy("Recreate"), "oo-").create, [(2, From::Current)]);
 }

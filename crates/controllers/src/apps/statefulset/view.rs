@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::object::{Object, Selects, or};
+use crate::workload::int_or_percent::IntOrPercent;
 use crate::workload::selector::Selector;
 
 pub(super) const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
@@ -52,15 +53,17 @@ pub(super) struct Strategy {
 pub(super) enum StrategyType {
     #[default]
     RollingUpdate,
-    /// Also any strategy that we do not know, since it deletes nothing.
-    #[serde(other)]
     OnDelete,
+    /// Such as `Recreate`. Nothing is rolled out, and a missing pod comes back as it was.
+    #[serde(other)]
+    Unknown,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct RollingUpdate {
     pub(super) partition: i64,
+    max_unavailable: IntOrPercent,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -124,6 +127,12 @@ impl StatefulSet {
         // A pod with a larger ordinal would not be recognised as ours.
         let end = (self.spec.ordinals.start + self.spec.replicas).min(i64::from(i32::MAX) + 1);
         self.spec.ordinals.start..end
+    }
+
+    /// At least 1, or a rollout could never take a step.
+    pub(super) fn max_unavailable(&self) -> i64 {
+        let rolling = self.spec.update_strategy.rolling_update.as_ref();
+        rolling.map_or(1, |it| it.max_unavailable.rounded_down(self.spec.replicas)).max(1)
     }
 
     pub(super) fn pod_name(&self, ordinal: i64) -> String {

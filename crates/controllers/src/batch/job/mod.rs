@@ -28,6 +28,7 @@ use regent_runtime::{Action, Cache, Change, Context, Controller, Key, Queue};
 use writes::Writes;
 
 use crate::Failure;
+use crate::FeatureSource;
 use crate::flags::Flag;
 use crate::refusals::Namespaced;
 use crate::registry::ControllerSpec;
@@ -53,6 +54,7 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         streaks: Mutex::default(),
         orphan_pods: OrphanPods::new(),
         metrics: Metrics::new(setup.registry())?,
+        features: setup.features(),
     });
     let controller = Controller::keyed(
         SPEC.name,
@@ -107,6 +109,7 @@ struct Reconciler {
     streaks: Mutex<HashMap<Key, (Text, Streak)>>,
     orphan_pods: OrphanPods,
     metrics: Metrics,
+    features: FeatureSource,
 }
 
 impl Reconciler {
@@ -168,13 +171,15 @@ impl Reconciler {
             return Ok(Action::await_change());
         }
         let started = Instant::now();
+        let features = self.features.get(&context.api).await?;
         let claims =
             Dependents { finalizer: Some(view::TRACKING), ..Dependents::of(&*job, &self.pods, |_| true) };
         self.unconfirmed.prune(key, Some(&job.meta), &claims.kept);
         if !claims.settle(&context.api, (self.jobs.resource(), &job.meta), self.pods.resource()).await? {
             return Ok(Action::await_change());
         }
-        let mut plan = plan::plan(&job, &claims.kept, &self.streak(&job, &claims.kept), Timestamp::now());
+        let mut plan =
+            plan::plan(&job, &claims.kept, &self.streak(&job, &claims.kept), features, Timestamp::now());
         let _ = Action::requeue_at(plan.wake).even_on_failure();
         if !plan.dismiss.is_empty() {
             job.confirm_spec(&context.api, self.jobs.resource()).await?;

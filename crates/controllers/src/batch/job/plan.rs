@@ -12,6 +12,7 @@ use super::tally::{self, Running, Tally};
 use super::verdict::{self, JobOutcome, Verdict};
 use super::view::{Job, Status, end_of, is_terminating, is_tracked};
 use crate::condition::{Condition, ConditionStatus};
+use crate::features::{Features, Gate};
 use crate::workload::bulk::BURST;
 use crate::workload::pod::{Index, Phase, Pod};
 
@@ -32,7 +33,13 @@ pub(super) struct Plan {
     pub(super) wake: Option<Timestamp>,
 }
 
-pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], streak: &Streak, now: Timestamp) -> Plan {
+pub(super) fn plan(
+    job: &Job,
+    pods: &[Arc<Pod>],
+    streak: &Streak,
+    features: Features,
+    now: Timestamp,
+) -> Plan {
     let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
     let terminating = pods.iter().filter(|pod| is_terminating(pod)).count() as i64;
     let mut status = job.status.clone();
@@ -60,6 +67,10 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], streak: &Streak, now: Timestamp
         plan.conclude(&verdict, active, terminating == 0 && !pods.iter().any(|pod| is_tracked(pod)), now);
     } else if is_managed {
         if job.spec.suspend {
+            // The server lets a Job's template change only while it has no start time.
+            if features.has(Gate::MutableSuspendedJobs) && job.status.holds(SUSPENDED).is_none() {
+                plan.status.start_time = None;
+            }
             plan.set(SUSPENDED, ConditionStatus::True, "JobSuspended", "Job suspended", now);
         } else if is_resuming {
             plan.set(SUSPENDED, ConditionStatus::False, "JobResumed", "Job resumed", now);

@@ -8,6 +8,7 @@ use super::backoff::{Streak, pause};
 use super::indexes::Indexes;
 use super::plan::{Plan, plan};
 use super::view::{Job, TRACKING};
+use crate::features::Features;
 use crate::sample::{NOW, ago, decode, names, running, with};
 use crate::workload::pod::Pod;
 
@@ -35,7 +36,7 @@ fn plan_for(spec: Value, status: Value, pods: &[Arc<Pod>]) -> Plan {
         decode(json!({"spec": with(base, spec), "status": with(json!({"startTime": ago(60)}), status)}));
     let mut streak = Streak::default();
     streak.observe(&job, pods);
-    plan(&job, pods, &streak, NOW)
+    plan(&job, pods, &streak, Features::of(34), NOW)
 }
 
 #[test]
@@ -158,7 +159,22 @@ fn unknown_rules_and_extreme_numbers_fail_no_job() {
         json!({"parallelism": i32::MAX, "completions": i32::MAX, "completionMode": "Indexed"}),
     ] {
         let job: Job = decode(json!({"spec": spec}));
-        let plan = plan(&job, &[tracked("failed", exited(1, 3600))], &Streak::default(), NOW);
+        let plan =
+            plan(&job, &[tracked("failed", exited(1, 3600))], &Streak::default(), Features::of(34), NOW);
         assert!(plan.status.holds("FailureTarget").is_none() && !plan.create.is_empty(), "{spec}");
+    }
+}
+
+#[test]
+fn suspending_a_job_clears_its_start_time_once_its_template_may_change() {
+    let suspended = json!([{"type": "Suspended", "status": "True"}]);
+    for (release, conditions, keeps_it) in
+        [(35, json!([]), true), (36, json!([]), false), (36, suspended, true)]
+    {
+        let job: Job = decode(
+            json!({"spec": {"suspend": true}, "status": {"startTime": ago(60), "conditions": conditions}}),
+        );
+        let status = plan(&job, &[], &Streak::default(), Features::of(release), NOW).status;
+        assert_eq!(status.start_time.is_some(), keeps_it, "{release} {conditions}");
     }
 }

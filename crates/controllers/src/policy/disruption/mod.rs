@@ -5,6 +5,7 @@ mod plan;
 mod view;
 
 use std::fmt;
+use std::num::NonZeroUsize;
 
 use jiff::Timestamp;
 use k8s_openapi::api::{core, policy};
@@ -14,6 +15,7 @@ use regent_runtime::{Action, Cache, Change, Context, Controller, Key, ObjectRef,
 use serde_json::json;
 use view::DisruptionBudget;
 
+use crate::flags::Flag;
 use crate::index::keys;
 use crate::object::Selects;
 use crate::registry::ControllerSpec;
@@ -22,8 +24,12 @@ use crate::workload::pod::{self, DISRUPTION_TARGET, Pod};
 use crate::workload::{ownership, pod_status};
 use crate::{Failure, scale, undecodable};
 
-pub(crate) const SPEC: ControllerSpec =
-    ControllerSpec::new("disruption-controller", build).alias("disruption").account("disruption-controller");
+pub(crate) const SPEC: ControllerSpec = ControllerSpec::new("disruption-controller", build)
+    .alias("disruption")
+    .account("disruption-controller")
+    .flags(&[&WORKERS]);
+const WORKERS: Flag<NonZeroUsize> =
+    Flag::workers("concurrent-disruption-syncs", "5", "PodDisruptionBudgets reconciled at once");
 
 fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     let this = keep(Reconciler {
@@ -50,7 +56,9 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     .on(&this.owners.sets, |change, queue| this.owner_changed(change, |it| it.spec.replicas, queue))
     .on(&this.owners.legacy, |change, queue| this.owner_changed(change, |it| it.spec.replicas, queue))
     .on(&this.owners.stateful, |change, queue| this.owner_changed(change, |it| it.spec.replicas, queue));
-    setup.add(controller.queue_name("disruption").event_source("controllermanager"))
+    setup.add(
+        controller.queue_name("disruption").event_source("controllermanager").workers(setup.flag(&WORKERS)?),
+    )
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

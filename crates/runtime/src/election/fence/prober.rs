@@ -136,17 +136,21 @@ impl Prober {
         } else {
             "only the local gate protects"
         };
+        let remedy = format!(
+            "apply the output of `regent fence manifest --lease={}`, \
+             with --user and --group for any identity but kube-controller-manager's",
+            self.probe.election.lease
+        );
         match &finding {
             _ if self.believed.as_ref().map(discriminant) == Some(discriminant(&finding)) => {}
             Finding::Untestable(_) => {}
             Finding::Live(_) => tracing::info!("the fence is live"),
             Finding::Absent { subject, .. } => tracing::warn!(
-                "the fence is not installed, so {consequence}: we may not impersonate {subject}; \
-                 apply the output of `regent fence manifest`"
+                "the fence is not installed, so {consequence}: we may not impersonate {subject}; {remedy}"
             ),
             Finding::NotEnforced(_) => tracing::warn!(
-                "the fence is not enforced, so {consequence}: apply the output of `regent fence manifest`, \
-                 and if the policy was deleted before, restart the API servers"
+                "the fence is not enforced, so {consequence}: {remedy}; \
+                 if the policy was deleted before, restart the API servers"
             ),
         }
         self.believed = Some(finding);

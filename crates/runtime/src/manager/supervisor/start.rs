@@ -100,7 +100,12 @@ impl Supervisor {
             ready,
             metrics: manager.registry.clone(),
             config: serving.config,
-            routes: status::route(self.campaign.clone(), reporters, manager.shadow.clone()),
+            routes: status::route(
+                self.campaign.clone(),
+                reporters,
+                manager.shadow.clone(),
+                manager.compatibility.clone(),
+            ),
             open_routes: serving.own_routes,
             authentication: serving.authentication.map(to_kube),
             authorization: serving.authorization.map(to_kube),

@@ -97,5 +97,9 @@ pub(super) fn provider(tls: &Tls) -> Result<CryptoProvider, Error> {
     provider.cipher_suites.retain(|suite| {
         suite.tls13().is_some() || with_tls12 && (listed.is_empty() || listed.contains(suite))
     });
+    provider.kx_groups.retain(|group| tls.curves.is_empty() || tls.curves.contains(&group.name().into()));
+    if provider.kx_groups.is_empty() {
+        return Err(Error::NoCurve);
+    }
     Ok(provider)
 }

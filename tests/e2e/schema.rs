@@ -1,0 +1,177 @@
+//! Holds the controllers to the newest API that `k8s-openapi` describes, so that a new release fails a test.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The release that the tests run against.
+const TESTED: &str = "v1_34";
+const NEWEST: &str = "v1_37";
+
+const MODULES: &[&str] = &[
+    "api/admissionregistration/v1",
+    "api/apps/v1",
+    "api/autoscaling/v1",
+    "api/autoscaling/v2",
+    "api/batch/v1",
+    "api/certificates/v1",
+    "api/coordination/v1",
+    "api/core/v1",
+    "api/discovery/v1",
+    "api/networking/v1",
+    "api/policy/v1",
+    "api/rbac/v1",
+    "api/resource/v1",
+    "api/storage/v1",
+    "apimachinery/pkg/apis/meta/v1",
+];
+
+/// The types that a controller writes from a struct of its own, and so without any field that it does not know.
+/// Everything else goes back as the JSON that came.
+const REBUILT: &[&str] = &[
+    "aggregation_rule",
+    "attached_volume",
+    "certificate_signing_request_status",
+    "container_resource_metric_status",
+    "cron_job_status",
+    "cross_version_object_reference",
+    "endpoint",
+    "endpoint_address",
+    "endpoint_conditions",
+    "endpoint_hints",
+    "endpoint_port",
+    "endpoint_subset",
+    "external_metric_status",
+    "lease_spec",
+    "metric_identifier",
+    "metric_status",
+    "metric_value_status",
+    "object_metric_status",
+    "object_reference",
+    "owner_reference",
+    "pods_metric_status",
+    "policy_rule",
+    "resource_claim_consumer_reference",
+    "resource_metric_status",
+    "resource_quota_status",
+    "service_cidr_status",
+    "taint",
+    "validating_admission_policy_status",
+];
+
+/// Each field that a type has gained since [`TESTED`], under what it means for the controllers.
+const ADDED: &[(&str, &[&str])] = &[
+    (
+        "the kubelet's, and a template is copied whole",
+        &[
+            "cluster_trust_bundle_projection.user",
+            "config_map_volume_source.default_user",
+            "downward_api_volume_file.user",
+            "downward_api_volume_source.default_user",
+            "empty_dir_volume_source.mode",
+            "grpc_action.mode",
+            "http_get_action.protocol",
+            "key_to_path.user",
+            "pod_certificate_projection.user",
+            "pod_certificate_projection.user_annotations",
+            "projected_volume_source.default_user",
+            "secret_volume_source.default_user",
+            "service_account_token_projection.user",
+            "volume_mount.bind_mount_options",
+        ],
+    ),
+    (
+        "a report that no controller acts on",
+        &[
+            "csi_node.status",
+            "horizontal_pod_autoscaler_condition.observed_generation",
+            "node_status.declared_features",
+            "node_system_info.running_in_user_namespace",
+            "persistent_volume_claim_status.health_status",
+            "pod_status.allocated_resources",
+            "pod_status.node_allocatable_resource_claim_statuses",
+            "pod_status.resources",
+            "pod_status.volume_health",
+            "resource_health.message",
+            "volume_mount_status.volume_status",
+        ],
+    ),
+    (
+        "for the scheduler, the kubelet or a driver",
+        &[
+            "csi_driver_spec.prevent_pod_scheduling_if_missing",
+            "csi_driver_spec.service_account_token_in_secrets",
+            "device.node_allocatable_resources",
+            "device_attribute.bools",
+            "device_attribute.ints",
+            "device_attribute.strings",
+            "device_attribute.versions",
+            "device_counter_consumption.compatibility_groups",
+            "device_request_allocation_result.skip_node_operations",
+            "device_sub_request.derived_attributes",
+            "exact_device_request.derived_attributes",
+            "node_spec.pod_preemption_policy",
+            "pod_spec.eviction_responders",
+            "resource_slice_spec.partition_type_attribute",
+            "resource_slice_spec.skip_node_operations",
+        ],
+    ),
+    (
+        "behind the gate GenericWorkload, which is refused",
+        &["job_spec.scheduling", "pod_spec.scheduling_group"],
+    ),
+    ("only in the answer to a sharded list, which Regent never asks for", &["list_meta.shard_info"]),
+];
+
+fn sources() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"]);
+    let output = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package =
+        metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == "k8s-openapi").unwrap();
+    Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("src")
+}
+
+/// The fields of each type, by its module and its file's name.
+fn types(release: &Path) -> BTreeMap<(&'static str, String), BTreeSet<String>> {
+    let mut types = BTreeMap::new();
+    for module in MODULES {
+        for file in std::fs::read_dir(release.join(module)).unwrap().map(|entry| entry.unwrap().path()) {
+            let source = std::fs::read_to_string(&file).unwrap();
+            let fields = source
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix("    pub ")?.split_once(": ")?.0.into()));
+            types.insert((*module, file.file_stem().unwrap().display().to_string()), fields.collect());
+        }
+    }
+    types
+}
+
+#[test]
+fn every_field_that_is_newer_than_the_tested_release_is_accounted_for_and_none_is_dropped() {
+    let sources = sources();
+    let names =
+        std::fs::read_dir(&sources).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let newest = names.filter(|name| name.starts_with("v1_")).max().unwrap();
+    assert_eq!(
+        newest, NEWEST,
+        "go through that release's notes, and add it to docs/versions.md and the gates"
+    );
+
+    let (tested, newest) = (types(&sources.join(TESTED)), types(&sources.join(NEWEST)));
+    let mut added = BTreeSet::new();
+    for (key @ (_, name), known) in &tested {
+        let new = newest.get(key).map(|fields| fields - known).unwrap_or_default();
+        assert!(new.is_empty() || !REBUILT.contains(&&**name), "a write of a {name} would drop {new:?}");
+        added.extend(new.iter().map(|field| format!("{name}.{field}")));
+    }
+    let listed = BTreeSet::from_iter(ADDED.iter().flat_map(|(_, fields)| *fields).map(ToString::to_string));
+    assert_eq!(added, listed);
+    for name in REBUILT {
+        assert!(tested.keys().any(|(_, known)| known == name), "there is no type {name}");
+    }
+}
