@@ -139,7 +139,7 @@ persistentvolume-attach-detach-controller:
   byDefault: true
   alias: "attachdetach"
   account: "attachdetach-controller"
-  watches: ["csidrivers.storage.k8s.io","nodes","persistentvolumeclaims","persistentvolumes","pods","volumeattachments.storage.k8s.io"]
+  watches: ["csidrivers.storage.k8s.io","csinodes.storage.k8s.io","nodes","persistentvolumeclaims","persistentvolumes","pods","volumeattachments.storage.k8s.io"]
 persistentvolume-binder-controller:
   built: true
   byDefault: true

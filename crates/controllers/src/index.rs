@@ -20,7 +20,7 @@ pub(crate) fn wanting_devices(namespace: &str) -> IndexKey<'_> {
     IndexKey::Custom { index: "devices", namespace, value: ["", ""] }
 }
 
-/// Volumes that name one disk of a CSI driver.
+/// Pods and attachments that name one disk inline.
 pub(crate) fn disk<'a>(driver: &'a str, handle: &'a str) -> IndexKey<'a> {
     IndexKey::Custom { index: "disk", namespace: "", value: [driver, handle] }
 }

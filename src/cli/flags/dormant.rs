@@ -4,7 +4,7 @@ use super::Kind::{Bool, Duration, Int, List, Text};
 use super::{Flag, checked, harmless, refused};
 
 const CLOUD: &str = "a cloud-controller-manager does that work";
-const PLUGINS: &str = "Regent has no built-in volume plug-ins";
+const PLUGINS: &str = "Regent runs no FlexVolume driver";
 const WATCHED: &str = "attachments are watched, so none has to be polled";
 const PROFILER: &str = "Regent has no Go profiler";
 
@@ -36,12 +36,5 @@ pub(super) const COMPATIBILITY: &[Flag] = &[
 pub(super) const VOLUME_PLUGINS: &[Flag] = &[
     harmless("attach-detach-reconcile-sync-period", Duration, WATCHED),
     harmless("disable-attach-detach-reconcile-sync", Bool, WATCHED),
-    refused("enable-hostpath-provisioner", Bool, "Regent has no built-in volume plug-ins; use an external provisioner"),
     harmless("flex-volume-plugin-dir", Text, PLUGINS),
-    harmless("pv-recycler-increment-timeout-nfs", Int, PLUGINS),
-    harmless("pv-recycler-minimum-timeout-hostpath", Int, PLUGINS),
-    harmless("pv-recycler-minimum-timeout-nfs", Int, PLUGINS),
-    harmless("pv-recycler-pod-template-filepath-hostpath", Text, PLUGINS),
-    harmless("pv-recycler-pod-template-filepath-nfs", Text, PLUGINS),
-    harmless("pv-recycler-timeout-increment-hostpath", Int, PLUGINS),
 ];

@@ -35,7 +35,7 @@ pub fn object(kind: &str, name: &str) -> Value {
         "ClusterRole" => "rbac.authorization.k8s.io/v1",
         "IPAddress" | "ServiceCIDR" => "networking.k8s.io/v1",
         "ResourceClaim" | "ResourceClaimTemplate" => "resource.k8s.io/v1",
-        "StorageClass" | "VolumeAttributesClass" => "storage.k8s.io/v1",
+        "CSIDriver" | "CSINode" | "StorageClass" | "VolumeAttributesClass" => "storage.k8s.io/v1",
         "ValidatingAdmissionPolicy" => "admissionregistration.k8s.io/v1",
         "Widget" => WIDGET_API,
         _ => "v1",

@@ -10,6 +10,7 @@
 
 pub mod cluster_manifests;
 mod diff;
+pub mod in_tree_manifests;
 pub mod manifests;
 mod normalize;
 mod planted;

@@ -14,7 +14,7 @@
 //! | the message of an autoscaler's condition, or of a failure | nothing, since we word them ourselves |
 //! | a legacy token | its header and claims; the signature is random, so a scenario tries the token instead |
 //!
-//! Conditions are a map in the form of a list, so they are sorted by type. Finalizers, taints and endpoints are sets, and are sorted too.
+//! Conditions are a map in the form of a list, so they are sorted by type. Finalizers, taints, endpoints and attached volumes are sets, and are sorted too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -27,8 +27,16 @@ use super::side::text;
 const HASH_LABEL: &str = "pod-template-hash";
 const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 const OUR_WORDS: [&str; 3] = ["SyncFailed", "SignerValidationFailure", "Terminating"];
-const SETS: [&str; 7] =
-    ["finalizers", "taints", "subsets", "addresses", "notReadyAddresses", "endpoints", "ports"];
+const SETS: [&str; 8] = [
+    "finalizers",
+    "taints",
+    "subsets",
+    "addresses",
+    "notReadyAddresses",
+    "endpoints",
+    "ports",
+    "volumesAttached",
+];
 const SUFFIX_LENGTH: usize = 5;
 /// The API server's admission generates this volume's name.
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";

@@ -14,6 +14,8 @@ use crate::harness::{Cluster, Kubectl, Verb};
 
 /// One of these belongs to the Namespace that its label `scenario` names. [`Side::create`] adds the label.
 const CLUSTER_SCOPED: &[&str] = &[
+    "CSIDriver",
+    "CSINode",
     "CertificateSigningRequest",
     "ClusterRole",
     "IPAddress",
@@ -151,10 +153,12 @@ impl<'a> Side<'a> {
             object["kind"] = json!(kind.kind);
             object
         });
-        // A controller makes these, so they go by their driver.
-        typed
-            .filter(|it| kind.kind != "VolumeAttachment" || it["spec"]["attacher"] == *self.namespace)
-            .collect()
+        // A controller makes these, so they go by their driver or their node.
+        let is_ours = |spec: &Value| {
+            spec["attacher"] == *self.namespace
+                || text(&spec["nodeName"]).contains(&format!("-{}-", self.namespace))
+        };
+        typed.filter(|it| kind.kind != "VolumeAttachment" || is_ours(&it["spec"])).collect()
     }
 
     /// An object that is made and removed between two checkpoints shows only in the audit log.

@@ -8,16 +8,13 @@ use prometheus::Registry;
 use regent_runtime::Cache;
 use regent_runtime::view::{Text, View};
 
+use super::disk::csi_plugin_name;
 use super::volume::{self, Volume};
 use crate::scrape_gauge;
 use crate::workload::claim::{self, VolumeClaim};
 
 /// Stock's buckets for an operation on a volume.
 pub(super) const SECONDS: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 15., 25., 50., 120., 300., 600.];
-
-pub(super) fn plugin_name(driver: &str) -> String {
-    format!("kubernetes.io/csi:{driver}")
-}
 
 pub(super) fn count(
     registry: &Registry,
@@ -45,7 +42,7 @@ pub(super) fn count(
     let (about, all) = (("pv_collector_total_pv_count", "PersistentVolumes."), volumes.clone());
     scrape_gauge::register(registry, about, ["plugin_name", "volume_mode"], move || {
         let values = |it: &Volume| {
-            let plugin = it.spec.csi.as_ref().map_or("N/A".into(), |csi| plugin_name(&csi.driver));
+            let plugin = it.spec.csi.as_ref().map_or("N/A".into(), |csi| csi_plugin_name(&csi.driver));
             [plugin, format!("{:?}", it.spec.volume_mode)]
         };
         all.list().iter().map(|it| (values(it), 1.)).collect()
@@ -56,13 +53,13 @@ pub(super) fn count(
 ///
 /// `driver_of` names the driver while an object waits for it. `is_done` is asked once it no longer does, with the
 /// object unless that has gone.
-pub(super) fn time<V: View>(
+pub(super) fn time<V: View, D: Send + 'static>(
     cache: &Cache<V>,
-    driver_of: impl Fn(&V) -> Option<Text> + Send + Sync + 'static,
+    driver_of: impl Fn(&V) -> Option<D> + Send + Sync + 'static,
     is_done: fn(Option<&V>) -> bool,
-    observe: impl Fn(&str, f64) + Send + Sync + 'static,
+    observe: impl Fn(&D, f64) + Send + Sync + 'static,
 ) {
-    let waiting = Mutex::new(HashMap::<Text, (Text, Instant)>::new());
+    let waiting = Mutex::new(HashMap::<Text, (D, Instant)>::new());
     cache.subscribe(move |change| {
         let Some(uid) = change.both().next().map(|it| &it.meta().uid) else { return };
         let mut waiting = waiting.lock();

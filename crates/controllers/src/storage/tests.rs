@@ -36,7 +36,8 @@ fn a_claim_gets_the_least_volume_that_fits_or_is_told_why_not() {
     let classes = [
         class("csi", "example.com", "Immediate"),
         class("late", "example.com", "WaitForFirstConsumer"),
-        class("old", "kubernetes.io/aws-ebs", ""),
+        class("moved", "kubernetes.io/aws-ebs", ""),
+        class("old", "kubernetes.io/rbd", ""),
     ];
     let of = |class| json!({"spec": {"storageClassName": class}});
     let (naming, done) = (
@@ -78,6 +79,7 @@ fn a_claim_gets_the_least_volume_that_fits_or_is_told_why_not() {
         (json!({"status": {"phase": "Migrating"}}), vec![plain("a", "2Gi")], "Rest"),
         (of("csi"), vec![plain("a", "2Gi")], r#"AskProvisioner("example.com")"#),
         (of("late"), vec![volume("a", "2Gi", of("late"))], "Wait(NoConsumer)"),
+        (of("moved"), vec![], r#"AskProvisioner("ebs.csi.aws.com")"#),
         (of("old"), vec![], "Wait(InTreeProvisioner)"),
         (of("none"), vec![], "Wait(NoClass)"),
         (naming(), vec![plain("a", "1Gi")], r#"Wait(Mismatch("it is too small"))"#),
@@ -98,22 +100,38 @@ fn a_claim_gets_the_least_volume_that_fits_or_is_told_why_not() {
 
 #[test]
 fn a_volume_follows_its_claim_and_is_never_offered_again_with_data_on_it() {
-    use volumes::Step::{Fail, Rest, SetPhase, Unbind};
+    use volumes::Reclamation;
+    use volumes::Step::{Delete, Fail, Recycle, Rest, SetPhase, Unbind};
     let released =
         |policy| json!({"spec": {"persistentVolumeReclaimPolicy": policy}, "status": {"phase": "Released"}});
+    let local = |policy| with(released(policy), json!({"spec": {"hostPath": {"path": "/tmp/a"}}}));
     let made = json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": "example.com"}}, "spec": {"persistentVolumeReclaimPolicy": "Delete"}});
     for (changes, named, expected) in [
         (json!({}), Some(""), Rest),
         (json!({}), Some("a"), SetPhase(Phase::Bound)),
-        (json!({}), Some("b"), Unbind { keeps_reservation: true }),
+        (json!({}), Some("b"), Unbind),
         (made.clone(), Some("b"), SetPhase(Phase::Released)),
         (json!({}), None, SetPhase(Phase::Released)),
         (released("Retain"), None, Rest),
         (released("Archive"), None, Rest),
         (json!({"status": {"phase": "Migrating"}}), None, Rest),
-        (with(released("Delete"), made), None, Rest),
-        (released("Delete"), None, Fail("VolumeFailedDelete")),
-        (released("Recycle"), None, Fail("VolumeFailedRecycle")),
+        (with(released("Delete"), made.clone()), None, Rest),
+        (released("Delete"), None, Fail(Reclamation::Delete)),
+        (released("Recycle"), None, Fail(Reclamation::Recycle)),
+        (local("Delete"), None, Delete("/tmp/a".into())),
+        (local("Delete"), Some("a"), SetPhase(Phase::Bound)),
+        (local("Retain"), None, Rest),
+        (with(local("Delete"), made), None, Rest),
+        (with(local("Delete"), json!({"metadata": {"deletionTimestamp": NOW}})), None, Rest),
+        (with(local("Recycle"), json!({"status": {"phase": "Failed"}})), None, Recycle),
+        (
+            with(
+                local("Recycle"),
+                json!({"metadata": {"annotations": {"pv.kubernetes.io/migrated-to": "a"}}}),
+            ),
+            None,
+            Rest,
+        ),
     ] {
         let claim = named.map(|name| claim(json!({"spec": {"volumeName": name}})));
         assert_eq!(
@@ -121,6 +139,28 @@ fn a_volume_follows_its_claim_and_is_never_offered_again_with_data_on_it() {
             expected,
             "{changes} {named:?}"
         );
+    }
+}
+
+#[test]
+fn a_volume_says_who_will_delete_it_and_has_only_their_finalizer() {
+    use volumes::Step::{Rest, SetFinalizers, SetMigratedTo};
+    const OURS: &str = "kubernetes.io/pv-controller";
+    const THEIRS: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+    const DRIVER: &str = "ebs.csi.aws.com";
+    let only = |name: &str| SetFinalizers(vec![name.into()]);
+    for (provisioner, migrated_to, policy, finalizers, expected) in [
+        ("kubernetes.io/aws-ebs", "", "Delete", vec![], SetMigratedTo(Some(DRIVER))),
+        ("kubernetes.io/aws-ebs", DRIVER, "Delete", vec![OURS, THEIRS], only(THEIRS)),
+        ("kubernetes.io/aws-ebs", DRIVER, "Delete", vec![THEIRS], Rest),
+        (DRIVER, DRIVER, "Delete", vec![], SetMigratedTo(None)),
+        (DRIVER, "", "Delete", vec![OURS, THEIRS], Rest),
+        ("kubernetes.io/host-path", "", "Delete", vec![THEIRS], only(OURS)),
+        ("kubernetes.io/host-path", "", "Retain", vec![OURS, "other"], only("other")),
+    ] {
+        let annotations = json!({"pv.kubernetes.io/provisioned-by": provisioner, "pv.kubernetes.io/migrated-to": migrated_to});
+        let changes = json!({"metadata": {"annotations": annotations, "finalizers": finalizers}, "spec": {"persistentVolumeReclaimPolicy": policy}});
+        assert_eq!(volumes::plan(&volume("a", "2Gi", changes.clone()), None), expected, "{changes}");
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use regent_runtime::Key;
 use regent_runtime::api::Path;
-use regent_runtime::view::{IndexKey, Meta, Text};
-use serde::de::IgnoredAny;
+use regent_runtime::view::{IndexKey, Meta, Text, parse_time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::disk::{Csi, Disk};
+use super::in_tree::{InTree, Origin, Plugin, Source, Unattachable};
 use crate::index;
 use crate::object::{Indexed, Object};
 use crate::workload::claim::{CLASS_ANNOTATION, Size, VolumeClaim, VolumeMode};
@@ -25,20 +27,15 @@ pub(super) struct Spec {
     pub(super) capacity: Size,
     pub(super) claim_ref: Option<ClaimReference>,
     pub(super) csi: Option<Csi>,
+    pub(super) host_path: Option<HostPath>,
+    pub(super) nfs: Option<Nfs>,
     #[serde(rename = "persistentVolumeReclaimPolicy")]
     pub(super) reclaim: Reclaim,
     pub(super) volume_attributes_class_name: Text,
     pub(super) volume_mode: VolumeMode,
     storage_class_name: Text,
-    #[serde(
-        alias = "awsElasticBlockStore",
-        alias = "azureDisk",
-        alias = "cinder",
-        alias = "fc",
-        alias = "flexVolume"
-    )]
-    #[serde(alias = "gcePersistentDisk", alias = "portworxVolume", alias = "vsphereVolume")]
-    iscsi: Option<IgnoredAny>,
+    #[serde(flatten)]
+    in_tree: InTree,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -50,11 +47,17 @@ pub(super) struct ClaimReference {
     pub(super) uid: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Csi {
-    pub(super) driver: Text,
-    pub(super) volume_handle: Text,
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct HostPath {
+    pub(super) path: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Nfs {
+    pub(super) server: Text,
+    pub(super) path: Text,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -94,13 +97,12 @@ impl Indexed for Spec {
         // Under the empty name while it is free.
         let (namespace, name) = self.claim_ref.as_ref().map_or(("", ""), |it| (&it.namespace, &it.name));
         emit(index::referring(namespace, name));
-        self.csi.iter().for_each(|csi| emit(csi.index_key()));
     }
 }
 
-impl Csi {
-    pub(super) fn index_key(&self) -> IndexKey<'_> {
-        index::disk(&self.driver, &self.volume_handle)
+impl Status {
+    pub(super) fn last_transition(&self) -> Option<Timestamp> {
+        parse_time(self.other.get("lastPhaseTransitionTime")?.as_str()?)
     }
 }
 
@@ -134,9 +136,41 @@ impl Volume {
             .is_some_and(|it| it.key() == claim.meta.key && (it.uid.is_empty() || it.uid == claim.meta.uid))
     }
 
-    /// Whether one of stock's built-in plug-ins would attach it.
-    pub(super) fn is_in_tree(&self) -> bool {
-        self.spec.iscsi.is_some()
+    pub(super) fn in_tree(&self) -> Option<&Source> {
+        self.spec.in_tree.0.as_deref()
+    }
+
+    /// If a CSI driver has taken its source over.
+    pub(super) fn plugin(&self) -> Option<Plugin> {
+        self.in_tree()?.plugin()
+    }
+
+    /// `None` if its source is never attached.
+    pub(super) fn attachable(&self) -> Option<Result<Disk, Unattachable>> {
+        let Some(source) = self.in_tree() else { return self.spec.csi.clone().map(Disk::Csi).map(Ok) };
+        let zones = ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"];
+        let mut zones = zones.into_iter().filter_map(|label| self.meta.labels.get(label));
+        Some(source.disk(Origin {
+            name: &self.meta.key.name,
+            namespace: self.spec.claim_ref.as_ref().map_or("", |it| &it.namespace),
+            zones: zones.find(|it| !it.is_empty()).unwrap_or_default(),
+            resource_group:
+                self.annotations.get("kubernetes.io/azure-file-resource-group").map_or("", |it| it),
+        }))
+    }
+
+    pub(super) fn disk(&self) -> Option<Disk> {
+        self.attachable()?.ok()
+    }
+
+    /// Whether several nodes may have it at once.
+    pub(super) fn is_shareable(&self) -> bool {
+        let mut modes = self.spec.access_modes.iter();
+        match self.plugin() {
+            // The in-tree plug-in accepted any mode, but a disk that can be written is on one node only.
+            Some(Plugin::GcePd) => modes.all(|mode| &**mode == "ReadOnlyMany"),
+            _ => modes.any(|mode| mode.ends_with("Many")),
+        }
     }
 }
 

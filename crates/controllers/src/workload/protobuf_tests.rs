@@ -80,7 +80,7 @@ fn status(phase: &str, state: Value) -> Value {
     }})
 }
 
-/// Each has one thing that a view only notes the presence of.
+/// Each has one thing that would hide another in the same pod.
 fn specs() -> Vec<Value> {
     const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
     const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -93,15 +93,17 @@ fn specs() -> Vec<Value> {
     ];
     let volumes = [
         json!({"emptyDir": {}}),
-        json!({"awsElasticBlockStore": {"volumeID": "a"}}),
-        json!({"azureDisk": {"diskName": "a", "diskURI": "https://example.com/a"}}),
-        json!({"cinder": {"volumeID": "a"}}),
-        json!({"fc": {"wwids": ["a"]}}),
+        json!({"awsElasticBlockStore": {"volumeID": "a", "fsType": "b", "partition": 1, "readOnly": true}}),
+        json!({"azureDisk": {"diskName": "a", "diskURI": "https://example.com/a", "fsType": "b", "readOnly": true}}),
+        json!({"azureFile": {"secretName": "a", "shareName": "b", "readOnly": true}}),
+        json!({"cinder": {"volumeID": "a", "fsType": "b", "readOnly": true}}),
+        json!({"fc": {"wwids": ["a", "b"]}}),
+        json!({"fc": {"targetWWNs": ["a", "b"], "lun": 0}}),
         json!({"flexVolume": {"driver": "a"}}),
-        json!({"gcePersistentDisk": {"pdName": "a"}}),
-        json!({"iscsi": {"targetPortal": "a", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}),
-        json!({"portworxVolume": {"volumeID": "a"}}),
-        json!({"vsphereVolume": {"volumePath": "a"}}),
+        json!({"gcePersistentDisk": {"pdName": "a", "fsType": "b", "partition": 1, "readOnly": true}}),
+        json!({"iscsi": {"targetPortal": "a", "iqn": "iqn.2001-04.com.example:a", "lun": 1}}),
+        json!({"portworxVolume": {"volumeID": "a", "fsType": "b", "readOnly": true}}),
+        json!({"vsphereVolume": {"volumePath": "a", "fsType": "b", "storagePolicyName": "c"}}),
     ];
     let volumes = volumes.map(|source| json!({"volumes": [with(source, json!({"name": "v"}))]}));
     affinities.map(|it| json!({"affinity": it})).into_iter().chain(volumes).collect()

@@ -10,6 +10,8 @@ mod garbage_collector;
 mod gated;
 mod identity;
 mod job;
+mod luns;
+mod migration;
 mod namespace;
 mod network;
 mod node;

@@ -196,8 +196,8 @@ async fn a_deleted_node_keeps_only_the_disk_that_it_had_mounted() {
         s.checkpoint("attaching", |w| w.count("VolumeAttachment") == w.count("Pod")).await;
     }
     s.attach().await;
-    // Stock lists them in any order.
-    s.pass("attached", |w| w.all("Node").all(|node| node["status"]["volumesAttached"][1].is_object())).await;
+    s.checkpoint("attached", |w| w.all("Node").all(|node| node["status"]["volumesAttached"][1].is_object()))
+        .await;
     s.patch_status("Node/guest-{ns}-a", json!({"volumesInUse": ["kubernetes.io/csi/{ns}^mounted"]})).await;
     s.delete("Node/guest-{ns}-a").await;
     s.checkpoint("the node has gone", |w| w.count("Node") == 0 && w.count("VolumeAttachment") == 2).await;

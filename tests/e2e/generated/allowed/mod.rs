@@ -104,14 +104,6 @@ fn generation(kind: Kind, object: &mut Value) {
     }
 }
 
-fn migration(kind: Kind, object: &mut Value) {
-    if kind == Kind::PersistentVolume
-        && let Some(annotations) = object["metadata"]["annotations"].as_object_mut()
-    {
-        annotations.remove("pv.kubernetes.io/migrated-to");
-    }
-}
-
 /// By Go's reading of RFC 3339, which wants the capitals.
 fn has_unreadable_expiry(secret: &Value) -> bool {
     let expiry = String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"]["expiration"])).unwrap())

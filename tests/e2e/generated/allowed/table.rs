@@ -7,13 +7,10 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
     ("A node that has gone", Ends(has_pod_without_node)),
     ("Type checks of a ValidatingAdmissionPolicy's expressions", Erases(type_checks)),
     (
-        "The reclaim policy `Recycle`",
+        "Messages of events, of an autoscaler's conditions, and of failures",
         Explains(|it| {
-            it.any(Kind::PersistentVolume, |volume| {
-                volume["spec"]["persistentVolumeReclaimPolicy"] == "Recycle"
-                    && volume["status"]["phase"] != "Available"
-                    && volume["status"]["phase"] != "Bound"
-            })
+            it.is_at("PersistentVolume", ".status.message")
+                && of(it.stock, Kind::PersistentVolume).any(|volume| volume["status"]["phase"] == "Failed")
         }),
     ),
     (
@@ -175,7 +172,6 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     ("A ReplicaSet's `generation`", Erases(generation)),
-    ("The annotation `pv.kubernetes.io/migrated-to`", Erases(migration)),
     (
         "A ControllerRevision that someone has edited",
         Explains(|it| {
@@ -279,12 +275,15 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
-        "An entry of `volumesAttached` that is no CSI disk",
+        "An entry of `volumesAttached` of another plug-in",
         Explains(|it| {
             it.is_at("Node", ".status.volumesAttached")
                 && of(it.candidate, Kind::Node)
                     .flat_map(|node| items(&node["status"]["volumesAttached"]))
-                    .any(|entry| !text(&entry["name"]).starts_with("kubernetes.io/csi/"))
+                    .any(|entry| {
+                        let plugins = ["kubernetes.io/csi/", "kubernetes.io/iscsi/", "kubernetes.io/fc/"];
+                        !plugins.iter().any(|it| text(&entry["name"]).starts_with(it))
+                    })
         }),
     ),
     (
@@ -440,14 +439,6 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
                 && [".observedGeneration", ".lastTransitionTime"]
                     .iter()
                     .any(|end| it.difference.path.ends_with(end))
-        }),
-    ),
-    (
-        "An in-tree volume that stock migrates",
-        Explains(|it| {
-            of(it.stock, Kind::VolumeAttachment)
-                .any(|it| it["spec"]["source"]["inlineVolumeSpec"].is_object())
-                && (it.is_at("VolumeAttachment", "") || it.difference.path == ".volumeattachments")
         }),
     ),
     (

@@ -1,38 +1,42 @@
-//! Attaches CSI volumes to the nodes whose pods need them, and detaches them when that is safe.
+//! Attaches disks to the nodes whose pods need them, and detaches them when that is safe.
 //!
-//! All its state is in VolumeAttachments and in nodes' status, so a new leader has nothing to rebuild. A key is a
+//! Its state is in VolumeAttachments and in nodes' status, so a new leader has nothing to rebuild. A key is a
 //! disk, whatever volumes name it, so no two decisions about one are ever made at once.
 
 mod metrics;
+mod orphans;
+mod places;
 pub(super) mod plan;
+mod proof;
+mod tasks;
 mod view;
 mod writes;
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{self, PersistentVolume, PersistentVolumeClaim};
-use k8s_openapi::api::storage::v1::{CSIDriver, VolumeAttachment};
+use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, VolumeAttachment};
 use parking_lot::Mutex;
-use plan::{Link, NodeState, UNMOUNT_TIMEOUT};
+use plan::{NodeState, UNMOUNT_TIMEOUT};
 use regent_base::lifecycle::Moment;
-use regent_runtime::view::{IndexKey, Meta, Text, decodable_only};
-use regent_runtime::{Action, Cache, Change, Context, Controller, Key, Queue};
-use view::{Attachment, Driver};
+use regent_runtime::view::{IndexKey, Text};
+use regent_runtime::{Action, Cache, Context, Controller, Index, Key};
+use serde_json::Value;
+use tasks::Task;
+use view::{Attachment, CsiNode, Driver};
 
-use super::IN_TREE;
-use super::volume::{self, Csi, Volume};
+use super::disk::Disk;
+use super::volume::{self, Volume};
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
-use crate::workload::claim::{Phase, VolumeClaim};
-use crate::workload::node::{self, Node};
+use crate::workload::claim::VolumeClaim;
+use crate::workload::node::Node;
 use crate::workload::pod::Pod;
-use crate::{Failure, index, undecodable};
+use crate::{Failure, undecodable};
 
-/// An attachment names its disk only through its volume. Without that, its changes wake nothing.
+/// An attachment names its disk only through its volume. Without that, its changes do not wake the disk.
 const ORPHAN_POLL: Duration = Duration::from_secs(2);
 
 pub(crate) const SPEC: ControllerSpec =
@@ -47,13 +51,16 @@ const NO_TIMEOUT: Flag<bool> = Flag::switch(
 );
 
 fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
+    let volumes = setup.cache::<PersistentVolume, Volume>();
     let this = keep(Reconciler {
         pods: setup.cache::<v1::Pod, _>(),
         nodes: setup.cache::<v1::Node, _>(),
         claims: setup.cache::<PersistentVolumeClaim, _>(),
-        volumes: setup.cache::<PersistentVolume, _>(),
+        volumes_by_disk: volumes.index(|volume| volume.disk().map(|disk| disk.to_string())),
+        volumes,
         attachments: setup.cache::<VolumeAttachment, _>(),
         drivers: setup.cache::<CSIDriver, _>(),
+        csi_nodes: setup.cache::<CSINode, _>(),
         has_timeout: !setup.flag(&NO_TIMEOUT)?,
         memories: Mutex::default(),
         departed: Mutex::default(),
@@ -65,12 +72,13 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         || this.backlog(),
         async move |task, context| this.reconcile(&task, &context).await,
     )
-    .on_start(|_| this.metrics.follow(&this.attachments))
+    .on_start(|_| this.metrics.follow(&this.attachments, &this.volumes))
     .watches(&this.pods, |pod| this.tasks_of(pod))
-    .watches(&this.claims, |claim| this.disk_named(&claim.spec.volume_name))
-    .watches(&this.attachments, |it| this.disk_named(&it.spec.source.persistent_volume_name))
-    .watches(&this.volumes, |volume| volume.spec.csi.clone().map(Task::Disk))
+    .watches(&this.claims, |claim| this.disk_named(&claim.spec.volume_name).map(Task::Disk))
+    .watches(&this.attachments, |attachment| [this.task_for(attachment)])
     .watches(&this.drivers, |_| this.backlog())
+    .watches(&this.csi_nodes, |it| this.tasks_of_pods_on(&it.meta.key.name))
+    .on(&this.volumes, |change, queue| this.volume_changed(change, queue))
     .on(&this.nodes, |change, queue| this.node_changed(change, queue))
     .on_restore(|| {
         this.memories.lock().values_mut().for_each(|memory| memory.unwanted_since.clear());
@@ -82,32 +90,18 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     setup.add(controller)
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Task {
-    Disk(Csi),
-    /// A pod with a volume that we cannot attach.
-    Warn(Key),
-}
-
-impl fmt::Display for Task {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Disk(disk) => disk.fmt(f),
-            Self::Warn(pod) => write!(f, "pod {pod}"),
-        }
-    }
-}
-
 struct Reconciler {
     pods: Cache<Pod>,
     nodes: Cache<Node>,
     claims: Cache<VolumeClaim>,
     volumes: Cache<Volume>,
+    volumes_by_disk: Index<Volume>,
     attachments: Cache<Attachment>,
     drivers: Cache<Driver>,
+    csi_nodes: Cache<CsiNode>,
     has_timeout: bool,
-    memories: Mutex<HashMap<Csi, Memory>>,
-    /// The last state of each deleted node that still has attachments.
+    memories: Mutex<HashMap<Task, Memory>>,
+    /// The last state of each deleted node that still has disks.
     departed: Mutex<HashMap<Text, Departed>>,
     metrics: metrics::Metrics,
 }
@@ -116,8 +110,10 @@ struct Reconciler {
 #[derive(Default)]
 struct Memory {
     unwanted_since: HashMap<Text, Moment>,
-    /// With the name of the volume that the attachment was for.
-    doubtful: HashMap<Text, Text>,
+    /// With the `source` that the attachment was to have.
+    doubtful: HashMap<Text, Value>,
+    /// Where a LUN has been listed. It stands in for an attachment, which outlasts the entry and the Node.
+    connected: HashSet<Text>,
 }
 
 struct Departed {
@@ -125,181 +121,64 @@ struct Departed {
     is_out_of_service: bool,
 }
 
-/// One disk on one node.
-#[derive(Default)]
-struct Place {
-    node: Option<Arc<Node>>,
-    attachment: Option<Arc<Attachment>>,
-    /// Those that need it, each with the name of the volume that it knows it by.
-    pods: Vec<(Arc<Pod>, Text)>,
-}
-
 fn needs_volumes(pod: &Pod) -> bool {
     !pod.node.is_empty() && !pod.has_ended() && !pod.rare().has_stopped
 }
 
-fn is_bound(claim: &VolumeClaim, volume: &Volume) -> bool {
-    matches!(claim.status.phase, Phase::Bound | Phase::Other(_))
-        && claim.spec.volume_name == volume.meta.key.name
-        && volume.is_for(claim)
+impl Memory {
+    fn is_empty(&self) -> bool {
+        self.unwanted_since.is_empty() && self.doubtful.is_empty() && self.connected.is_empty()
+    }
+
+    fn time_unwanted(&mut self, node: &Text, is_unwanted: bool) -> Option<Duration> {
+        if !is_unwanted {
+            self.unwanted_since.remove(node);
+            return None;
+        }
+        let now = Moment::now();
+        Some(now.since(*self.unwanted_since.entry(node.clone()).or_insert(now)))
+    }
 }
 
 impl Reconciler {
-    fn volume_of(&self, claim: &VolumeClaim) -> Option<Arc<Volume>> {
-        self.volumes.get(&volume::key(&claim.spec.volume_name)).filter(|it| is_bound(claim, it))
-    }
-
-    fn tasks_of(&self, pod: &Pod) -> Vec<Task> {
-        let claims = pod
-            .rare()
-            .mounts
-            .iter()
-            .filter_map(|mount| self.claims.get(&pod.meta.key.sibling(mount.claim.clone())));
-        let volumes = Vec::from_iter(claims.filter_map(|claim| self.volume_of(&claim)));
-        let is_stuck = needs_volumes(pod)
-            && !pod.is_ready
-            && (pod.rare().has_in_tree_volume || volumes.iter().any(|it| it.is_in_tree()));
-        volumes
-            .iter()
-            .filter_map(|it| it.spec.csi.clone())
-            .map(Task::Disk)
-            .chain(is_stuck.then(|| Task::Warn(pod.meta.key.clone())))
-            .collect()
-    }
-
-    fn disk_named(&self, volume: &Text) -> Option<Task> {
-        self.volumes.get(&volume::key(volume))?.spec.csi.clone().map(Task::Disk)
-    }
-
-    fn needs_attaching(&self, disk: &Csi) -> bool {
-        self.drivers.get(&volume::key(&disk.driver)).is_none_or(|it| it.spec.attach_required != Some(false))
-    }
-
-    fn places(&self, disk: &Csi, volumes: &[Arc<Volume>], memory: &Memory) -> BTreeMap<Text, Place> {
-        let mut places = BTreeMap::<Text, Place>::new();
-        let is_required = self.needs_attaching(disk);
-        for volume in volumes {
-            let claim = volume.spec.claim_ref.as_ref().and_then(|it| self.claims.get(&it.key()));
-            for claim in claim
-                .filter(|claim| {
-                    is_required && self.volume_of(claim).is_some_and(|it| it.meta.uid == volume.meta.uid)
-                })
-                .iter()
-            {
-                let Key { namespace, name } = &claim.meta.key;
-                // A detach reads the pods of its node again, and so fails on one that cannot be decoded.
-                for pod in decodable_only(|| self.pods.find([index::referring(namespace, name)]))
-                    .into_iter()
-                    .filter(|pod| needs_volumes(pod) && claim.is_mounted_by(pod))
-                {
-                    places
-                        .entry(pod.node.0.clone())
-                        .or_default()
-                        .pods
-                        .push((pod, volume.meta.key.name.clone()));
-                }
+    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
+        let mut memory = self.memories.lock().remove(task).unwrap_or_default();
+        let outcome = match task {
+            Task::Disk(disk) => self.tend(disk, &mut memory, context).await,
+            Task::Orphan(key) => self.tend_orphan(key, &mut memory, context).await,
+            Task::Warn(pod) => {
+                self.warn_of_unattachable(pod, context);
+                Ok(Action::await_change())
             }
-        }
-        let is_of_disk = |attachment: &Meta| {
-            self.nodes.keys().iter().any(|node| *attachment.key.name == disk.attachment_name(&node.name))
         };
-        let index_keys = volumes.iter().map(|it| index::referring("", &it.meta.key.name));
-        let attached =
-            undecodable::read_needing(&self.attachments, is_of_disk, || self.attachments.find(index_keys));
-        let listing = decodable_only(|| self.nodes.find([index::referring("", &disk.to_string())]));
-        let names = attached
-            .iter()
-            .map(|it| &it.spec.node_name)
-            .chain(listing.iter().map(|it| &it.meta.key.name))
-            .chain(memory.doubtful.keys())
-            // Once it is unlisted, nothing else leads to an attachment whose volume has gone.
-            .chain(memory.unwanted_since.keys());
-        for name in names {
-            places.entry(name.clone()).or_default();
+        if !memory.is_empty() {
+            self.memories.lock().insert(task.clone(), memory);
         }
-        for (name, place) in &mut places {
-            place.node = node::named(&self.nodes, name);
-            place.attachment = self.attachments.get(&Key::cluster_scoped(disk.attachment_name(name)));
-        }
-        places
+        outcome
     }
 
-    fn note_departure(&self, change: &Change<'_, Node>) {
-        let (Some(node), None) = (change.old.or(change.new), change.old.and(change.new)) else { return };
-        let (name, mut departed) = (&node.meta.key.name, self.departed.lock());
-        departed.remove(name);
-        if change.new.is_none() {
-            let last = Departed {
-                volumes_in_use: node.volumes_in_use.clone(),
-                is_out_of_service: node.is_out_of_service(),
-            };
-            departed.insert(name.clone(), last);
-            departed.retain(|name, _| !self.attachments.metadata().find([IndexKey::OnNode(name)]).is_empty());
-        }
-    }
-
-    async fn tend(&self, disk: &Csi, memory: &mut Memory, context: &Context) -> Result<Action, Failure> {
+    async fn tend(&self, disk: &Disk, memory: &mut Memory, context: &Context) -> Result<Action, Failure> {
         // If an undecodable volume is this disk's, its attachments lead to it below, and that holds the writes.
-        let (volumes, name, now) = (
-            decodable_only(|| self.volumes.find([disk.index_key()])),
-            Text::from(disk.to_string()),
-            Moment::now(),
+        // A LUN has none, so it waits for any such volume.
+        let volumes = undecodable::read_needing(
+            &self.volumes,
+            |_| disk.csi().is_none(),
+            || self.volumes_by_disk.find("", &disk.to_string()),
         );
         let places = self.places(disk, &volumes, memory);
-        let attachments = places.values().filter_map(|it| it.attachment.as_ref());
-        let sources = Vec::from_iter(attachments.map(|it| &it.spec.source.persistent_volume_name));
-        // Stock attached it for a built-in plug-in. We cannot tell which pods use it, so it must stay.
-        let is_translated = |name: &&Text| {
-            name.is_empty() || self.volumes.get(&volume::key(name)).is_some_and(|it| it.spec.csi.is_none())
-        };
-        if sources.iter().any(is_translated) {
-            return Ok(Action::await_change());
-        }
-        let poll = sources.iter().any(|name| self.disk_named(name).is_none()).then_some(ORPHAN_POLL);
-        memory.doubtful.retain(|node, _| places[node].attachment.is_none());
-        memory.unwanted_since.retain(|node, _| {
-            places.get(node).is_some_and(|it| it.pods.is_empty() && it.attachment.is_some())
-        });
-        let mut node_state = |(node_name, Place { node, attachment, pods }): (&Text, &Place)| {
-            let (is_in_use, is_out_of_service) = match node {
-                Some(node) => (
-                    node.volumes_in_use.contains(&name) || !node.delegates_attachment,
-                    node.is_out_of_service(),
-                ),
-                // Deleting a Node does not stop its machine. Unless we saw otherwise, the disk may be mounted there.
-                None => self.departed.lock().get(node_name).map_or((true, false), |last| {
-                    (last.volumes_in_use.contains(&name), last.is_out_of_service)
-                }),
-            };
-            let since = (pods.is_empty() && attachment.is_some())
-                .then(|| *memory.unwanted_since.entry(node_name.clone()).or_insert(now));
-            NodeState {
-                node: node_name.clone(),
-                link: match attachment {
-                    None if memory.doubtful.contains_key(node_name) => Link::Doubtful,
-                    None => Link::Absent,
-                    Some(it) if it.meta.is_deleting() => Link::Detaching,
-                    Some(it) if it.status.attached => Link::Attached,
-                    Some(_) => Link::Attaching,
-                },
-                // On a node that has gone, what is attached stays until its pods have gone too.
-                is_wanted: !pods.is_empty()
-                    && node.as_ref().map_or(attachment.is_some(), |node| node.delegates_attachment),
-                is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| it.name == name),
-                is_in_use,
-                is_out_of_service,
-                waited: since
-                    .filter(|_| plan::may_time_out(node.as_deref(), self.has_timeout))
-                    .map(|since| now.since(since)),
-            }
-        };
-        let node_states = Vec::from_iter(places.iter().map(&mut node_state));
-        let is_shareable =
-            volumes.iter().all(|it| it.spec.access_modes.iter().any(|mode| mode.ends_with("Many")));
+        let mut sources = places.values().filter_map(|it| it.attachment.as_ref()?.volume_name());
+        let poll = sources.any(|name| self.disk_named(name).as_ref() != Some(disk)).then_some(ORPHAN_POLL);
+        let node_states =
+            Vec::from_iter(places.iter().map(|(name, place)| self.node_state(disk, name, place, memory)));
+        let is_shareable = volumes.iter().all(|it| it.is_shareable())
+            && places
+                .values()
+                .flat_map(|it| &it.users)
+                .all(|it| it.inline().is_none_or(|it| it.is_shareable()));
         let left =
             node_states.iter().filter_map(|node_state| UNMOUNT_TIMEOUT.checked_sub(node_state.waited?));
         let action = Action::requeue_if(left.chain(poll).min()).even_on_failure();
-        let mut outcome = Ok(());
+        let (mut outcome, connections) = (Ok(()), memory.connected.len());
         for ((node_state, place), step) in
             node_states.iter().zip(places.values()).zip(plan::plan(&node_states, is_shareable))
         {
@@ -307,55 +186,63 @@ impl Reconciler {
                 outcome.and(self.take(step, (disk, &volumes), (node_state, place), memory, context).await);
         }
         outcome?;
-        Ok(action)
+        // Letting go of a LUN writes nothing, so nothing else would wake the node that waits for it.
+        Ok(if memory.connected.len() < connections { Action::requeue(Duration::ZERO) } else { action })
     }
 
-    fn node_changed(&self, change: Change<'_, Node>, queue: &Queue<Task>) {
-        self.note_departure(&change);
-        let is_relevant = change.differs(|it| {
-            (
-                &it.volumes_in_use,
-                &it.volumes_attached,
-                it.is_ready(),
-                it.is_out_of_service(),
-                it.delegates_attachment,
-            )
-        });
-        if is_relevant {
-            let here = [IndexKey::OnNode(&change.key().name)];
-            let (listed, attachments) =
-                (change.both().flat_map(|node| &node.volumes_attached), self.attachments.find(here));
-            queue.add_all(listed.filter_map(|it| Csi::parse(&it.name)).map(Task::Disk));
-            queue.add_all(
-                attachments.iter().filter_map(|it| self.disk_named(&it.spec.source.persistent_volume_name)),
-            );
-            queue.add_all(self.pods.find(here).iter().flat_map(|pod| self.tasks_of(pod)));
+    /// What a node says of the disk whose unique name passes `is_it`, and how long that may be believed.
+    fn report(
+        &self,
+        (name, node): (&Text, Option<&Node>),
+        is_it: impl Fn(&str) -> bool,
+        unwanted: Option<Duration>,
+    ) -> NodeState {
+        let has = |names: &[Text]| names.iter().any(|name| is_it(name));
+        let (is_in_use, is_out_of_service) = match node {
+            Some(node) => (has(&node.volumes_in_use) || !node.delegates_attachment, node.is_out_of_service()),
+            // Deleting a Node does not stop its machine. Unless we saw otherwise, the disk may be mounted there.
+            None => self
+                .departed
+                .lock()
+                .get(name)
+                .map_or((true, false), |last| (has(&last.volumes_in_use), last.is_out_of_service)),
+        };
+        NodeState {
+            node: name.clone(),
+            is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| is_it(&it.name)),
+            is_in_use,
+            is_out_of_service,
+            waited: unwanted.filter(|_| plan::may_time_out(node, self.has_timeout)),
+            ..NodeState::default()
         }
     }
 
-    fn backlog(&self) -> Vec<Task> {
-        let (volumes, nodes, pods) = (self.volumes.list(), self.nodes.list(), self.pods.list());
-        let listed =
-            nodes.iter().flat_map(|node| &node.volumes_attached).filter_map(|it| Csi::parse(&it.name));
-        let disks = volumes.iter().filter_map(|it| it.spec.csi.clone()).chain(listed).map(Task::Disk);
-        disks.chain(pods.iter().flat_map(|pod| self.tasks_of(pod))).collect()
+    fn note_departure(&self, name: &Text, node: Option<&Node>) {
+        let mut departed = self.departed.lock();
+        departed.remove(name);
+        let Some(node) = node else { return };
+        let last = Departed {
+            volumes_in_use: node.volumes_in_use.clone(),
+            is_out_of_service: node.is_out_of_service(),
+        };
+        let memories = self.memories.lock();
+        departed.retain(|name, _| {
+            !self.attachments.metadata().find([IndexKey::OnNode(name)]).is_empty()
+                || memories.values().any(|memory| memory.connected.contains(name))
+        });
+        departed.insert(name.clone(), last);
     }
 
-    async fn reconcile(&self, task: &Task, context: &Context) -> Result<Action, Failure> {
-        match task {
-            Task::Disk(disk) => {
-                let mut memory = self.memories.lock().remove(disk).unwrap_or_default();
-                let outcome = self.tend(disk, &mut memory, context).await;
-                if !memory.doubtful.is_empty() || !memory.unwanted_since.is_empty() {
-                    self.memories.lock().insert(disk.clone(), memory);
-                }
-                outcome
-            }
-            Task::Warn(pod) => {
-                self.pods
-                    .object_ref(pod)
-                    .inspect(|pod| context.events.warn(pod, "FailedAttachVolume", IN_TREE));
-                Ok(Action::await_change())
+    fn needs_attaching(&self, disk: &Disk) -> bool {
+        let driver = disk.csi().and_then(|csi| self.drivers.get(&volume::key(&csi.driver)));
+        !driver.is_some_and(|it| it.skips_attaching())
+    }
+
+    fn warn_of_unattachable(&self, key: &Key, Context { events, .. }: &Context) {
+        let (Some(pod), Some(subject)) = (self.pods.get(key), self.pods.object_ref(key)) else { return };
+        for (volume, disk) in self.disks_of(&pod) {
+            if let Err(why) = disk {
+                events.warn(&subject, "FailedAttachVolume", format!("Cannot attach volume {volume}: {why}"));
             }
         }
     }

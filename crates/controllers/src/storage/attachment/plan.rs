@@ -1,4 +1,4 @@
-//! What to do about one CSI volume, on each node that has or needs it.
+//! What to do about one disk, on each node that has or needs it.
 //!
 //! A kubelet says that a volume is in use and then checks that the node lists it as attached, before it mounts it. So
 //! we take it off that list, in a write that fails if the node has changed, before we detach it.
@@ -12,7 +12,7 @@ use crate::workload::node::Node;
 /// How long a node that is not ready may claim to be using a volume that no pod needs there.
 pub(in crate::storage) const UNMOUNT_TIMEOUT: Duration = Duration::from_secs(6 * 60);
 
-/// The state of a VolumeAttachment.
+/// The state of a VolumeAttachment. A LUN is only ever absent or attached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::storage) enum Link {
     #[default]

@@ -1,14 +1,14 @@
-//! A VolumeAttachment and a CSIDriver, and the names that a kubelet expects.
+//! A VolumeAttachment, a CSIDriver and a CSINode.
 
-use regent_runtime::view::{IndexKey, Meta, Text};
+use regent_runtime::view::protobuf::{METADATA, Message};
+use regent_runtime::view::{IndexKey, Meta, Text, View, WireMeta, from_slice};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::index;
 use crate::object::{Indexed, Object};
-use crate::storage::volume::Csi;
-
-const PREFIX: &str = "kubernetes.io/csi/";
+use crate::storage::disk::Csi;
+use crate::storage::in_tree::Plugin;
 
 pub(super) type Attachment = Object<Spec, Status>;
 pub(super) type Driver = Object<DriverSpec, IgnoredAny>;
@@ -24,7 +24,15 @@ pub(super) struct Spec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Source {
+    /// Empty for an inline volume.
     pub(super) persistent_volume_name: Text,
+    pub(super) inline_volume_spec: Option<InlineSpec>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct InlineSpec {
+    pub(super) csi: Csi,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -43,36 +51,59 @@ pub(super) struct Complaint {
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct DriverSpec {
-    pub(super) attach_required: Option<bool>,
+    attach_required: Option<bool>,
+}
+
+pub(super) struct CsiNode {
+    pub(super) meta: Meta,
+    /// Those for which its kubelet has chosen the CSI driver.
+    pub(super) migrated: Box<[Plugin]>,
 }
 
 impl Indexed for DriverSpec {}
 
 impl Indexed for Spec {
     fn index_keys<'a>(&'a self, _: &'a Meta, emit: &mut dyn FnMut(IndexKey<'a>)) {
-        emit(index::referring("", &self.source.persistent_volume_name));
+        emit(match &self.source.inline_volume_spec {
+            Some(inline) => inline.csi.index_key(),
+            None => index::referring("", &self.source.persistent_volume_name),
+        });
         emit(IndexKey::OnNode(&self.node_name));
     }
 }
 
-/// As in a node's status.
-impl std::fmt::Display for Csi {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{PREFIX}{}^{}", self.driver, self.volume_handle)
+impl Attachment {
+    pub(super) fn volume_name(&self) -> Option<&Text> {
+        Some(&self.spec.source.persistent_volume_name).filter(|name| !name.is_empty())
     }
 }
 
-impl Csi {
-    pub(super) fn parse(name: &str) -> Option<Self> {
-        let (driver, handle) = name.strip_prefix(PREFIX)?.split_once('^')?;
-        Some(Self { driver: driver.into(), volume_handle: handle.into() })
+impl Driver {
+    pub(super) fn skips_attaching(&self) -> bool {
+        self.spec.attach_required == Some(false)
+    }
+}
+
+impl View for CsiNode {
+    const PROTOBUF: Option<Message> = Some(&[METADATA]);
+
+    fn decode(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Wire {
+            metadata: WireMeta<Annotations>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Annotations {
+            #[serde(rename = "storage.alpha.kubernetes.io/migrated-plugins")]
+            migrated: String,
+        }
+        let (meta, annotations) = from_slice::<Wire>(json)?.metadata.split();
+        Ok(Self { meta, migrated: annotations.migrated.split(',').filter_map(Plugin::named).collect() })
     }
 
-    pub(super) fn attachment_name(&self, node: &str) -> String {
-        let digest = ring::digest::digest(
-            &ring::digest::SHA256,
-            format!("{}{}{node}", self.volume_handle, self.driver).as_bytes(),
-        );
-        digest.as_ref().iter().fold("csi-".into(), |name, byte| format!("{name}{byte:02x}"))
+    fn meta(&self) -> &Meta {
+        &self.meta
     }
 }

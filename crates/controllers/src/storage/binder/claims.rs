@@ -9,7 +9,10 @@ use std::sync::Arc;
 use regent_runtime::view::Text;
 use serde::Deserialize;
 
+use super::migration;
+use super::provisioning::HOST_PATH;
 use crate::object::{Flat, Indexed};
+use crate::storage::in_tree::{self, Plugin};
 use crate::storage::volume::{self, Volume};
 use crate::workload::claim::{CLASS_ANNOTATION, Phase, Status, VolumeClaim};
 
@@ -22,11 +25,20 @@ pub(in crate::storage) type Class = Flat<ClassBody, Defaults>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::storage) struct ClassBody {
-    pub(super) provisioner: Text,
+    provisioner: Text,
+    pub(super) mount_options: Vec<Text>,
     volume_binding_mode: Text,
 }
 
 impl Indexed for ClassBody {}
+
+impl Class {
+    /// The CSI driver, in place of an in-tree plug-in that has moved to one.
+    pub(super) fn provisioner(&self) -> Text {
+        let name = &self.body.provisioner;
+        Plugin::named(name).map_or_else(|| name.clone(), |plugin| plugin.driver().into())
+    }
+}
 
 #[derive(Debug, Default, Deserialize)]
 pub(in crate::storage) struct Defaults {
@@ -45,7 +57,11 @@ pub(in crate::storage) enum Step {
     Accept(Arc<Volume>),
     SetStatus(Status, Option<Loss>),
     SetClass(Text),
+    /// `None` removes the annotation.
+    SetMigratedTo(Option<&'static str>),
     AskProvisioner(Text),
+    /// Make a hostPath volume.
+    Provision(Arc<Class>),
     Wait(Obstacle),
 }
 
@@ -75,6 +91,9 @@ pub(in crate::storage) fn plan(
 ) -> Step {
     if matches!(claim.status.phase, Phase::Other(_)) {
         return Step::Rest;
+    }
+    if let Some(driver) = migration::correction(&claim.annotations, &PROVISIONER) {
+        return Step::SetMigratedTo(driver);
     }
     let is_bound = claim.annotations.contains_key(COMPLETED);
     // A status that came with a backup would otherwise say that it has a volume.
@@ -153,18 +172,21 @@ fn seek(claim: &VolumeClaim, volumes: &[Arc<Volume>], classes: &[Arc<Class>], pr
     }) {
         return Step::SetClass(default.meta.key.name.clone());
     }
-    match class.map(|class| class.body.provisioner.clone()) {
+    match class.map(|class| (class, class.provisioner())) {
         _ if is_delayed && !claim.annotations.contains_key("volume.kubernetes.io/selected-node") => {
             Step::Wait(Obstacle::NoConsumer)
         }
         _ if claim.class().is_empty() => Step::Wait(Obstacle::NoVolume),
         _ if !provisions => Step::Rest,
         None => Step::Wait(Obstacle::NoClass),
-        Some(name) if name.starts_with("kubernetes.io/") => Step::Wait(Obstacle::InTreeProvisioner),
-        Some(name) if claim.annotations.get(PROVISIONER[0]).is_some_and(|it| **it == *name) => {
-            Step::Wait(Obstacle::Provisioning(name))
+        Some((_, name)) if name.starts_with(in_tree::PREFIX) && &*name != HOST_PATH => {
+            Step::Wait(Obstacle::InTreeProvisioner)
         }
-        Some(name) => Step::AskProvisioner(name),
+        Some((_, name)) if claim.annotations.get(PROVISIONER[0]).is_none_or(|it| **it != *name) => {
+            Step::AskProvisioner(name)
+        }
+        Some((class, name)) if &*name == HOST_PATH => Step::Provision(class.clone()),
+        Some((_, name)) => Step::Wait(Obstacle::Provisioning(name)),
     }
 }
 

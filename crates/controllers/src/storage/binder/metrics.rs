@@ -4,6 +4,7 @@ use prometheus::{
     HistogramVec, IntCounter, IntCounterVec, Registry, register_histogram_vec_with_registry,
     register_int_counter_vec_with_registry, register_int_counter_with_registry,
 };
+use regent_runtime::view::Text;
 use regent_runtime::{Cache, Key};
 
 use super::claims::{Class, PROVISIONER};
@@ -12,6 +13,8 @@ use crate::storage::metrics::{SECONDS, time};
 use crate::storage::volume::{self, Reclaim, Volume};
 use crate::workload::claim::{self, VolumeClaim};
 
+/// Stands for a plug-in that we do not have.
+pub(super) const NO_PLUGIN: &str = "N/A";
 const LABELS: &[&str] = &["operation_name", "plugin_name"];
 
 pub(super) struct Metrics {
@@ -33,7 +36,7 @@ impl Metrics {
             )?,
             errors: register_int_counter_vec_with_registry!(
                 "volume_operation_total_errors",
-                "Volumes that could not be made or deleted for want of a built-in plug-in.",
+                "Volumes that could not be made or deleted.",
                 LABELS,
                 registry
             )?,
@@ -53,7 +56,7 @@ impl Metrics {
     pub(super) fn follow(&self, claims: &Cache<VolumeClaim>, volumes: &Cache<Volume>, classes: Cache<Class>) {
         let observer = |operation: &'static str| {
             let (durations, drivers) = (self.durations.clone(), BoundedLabel::default());
-            move |driver: &str, seconds| {
+            move |driver: &Text, seconds| {
                 durations.with_label_values(&[operation, drivers.admit(driver)]).observe(seconds)
             }
         };
@@ -61,19 +64,19 @@ impl Metrics {
         let maker = move |it: &VolumeClaim| {
             let is_asked =
                 it.annotations.contains_key(PROVISIONER[0]) && it.status.phase == claim::Phase::Pending;
-            Some(is_asked.then(|| classes.get(&Key::cluster_scoped(it.class())))??.body.provisioner.clone())
+            Some(is_asked.then(|| classes.get(&Key::cluster_scoped(it.class())))??.provisioner())
         };
         let is_bound =
             |claim: Option<&VolumeClaim>| claim.is_some_and(|it| it.status.phase == claim::Phase::Bound);
         time(claims, maker, is_bound, observer("provision"));
         let remover = |it: &Volume| {
             let is_due = it.status.phase == volume::Phase::Released && it.spec.reclaim == Reclaim::Delete;
-            Some(it.spec.csi.as_ref().filter(|_| is_due)?.driver.clone())
+            Some(is_due.then(|| it.disk())??.csi()?.driver.clone())
         };
         time(volumes, remover, |volume| volume.is_none(), observer("delete"));
     }
 
-    pub(super) fn lacks_plugin_for(&self, operation: &str) {
-        self.errors.with_label_values(&[operation, "N/A"]).inc();
+    pub(super) fn note_error(&self, operation: &str, plugin: &str) {
+        self.errors.with_label_values(&[operation, plugin]).inc();
     }
 }

@@ -1,25 +1,32 @@
-//! Binds claims to volumes, asks provisioners for new ones, and releases those whose claim has gone.
+//! Binds claims to volumes, asks provisioners for new ones, and reclaims those whose claim has gone.
 
 pub(super) mod claims;
+mod host_path;
 mod metrics;
+mod migration;
+mod provisioning;
+mod reclaiming;
+mod recycler;
+mod recycling;
 pub(super) mod volumes;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::time::Duration;
 
 use claims::{COMPLETED, Class, Loss, Obstacle, PROVISIONER};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
+use parking_lot::Mutex;
+use recycler::Recycler;
 use regent_runtime::api::Error;
 use regent_runtime::view::{IndexKey, Meta, decodable_only};
-use regent_runtime::{Action, Cache, Context, Controller, Key, ObjectRef};
+use regent_runtime::{Action, Cache, Context, Controller, Key, Leadership, ObjectRef};
 use serde_json::{Value, json};
 use volumes::BY_CONTROLLER;
 
-use super::IN_TREE;
-use super::volume::{self, Phase, Volume};
+use super::volume::{self, Volume};
 use crate::flags::Flag;
 use crate::index::{self, keys};
 use crate::registry::ControllerSpec;
@@ -33,7 +40,17 @@ const UNBOUND: IndexKey<'static> = index::referring("", "");
 pub(crate) const SPEC: ControllerSpec = ControllerSpec::new("persistentvolume-binder-controller", build)
     .alias("persistentvolume-binder")
     .account("persistent-volume-binder")
-    .flags(&[&SYNC_PERIOD, &PROVISIONS]);
+    .flags(&[
+        &SYNC_PERIOD,
+        &PROVISIONS,
+        &provisioning::ENABLED,
+        &recycler::HOST_PATH.template,
+        &recycler::HOST_PATH.minimum,
+        &recycler::HOST_PATH.increment,
+        &recycler::NFS.template,
+        &recycler::NFS.minimum,
+        &recycler::NFS.increment,
+    ]);
 const SYNC_PERIOD: Flag<Duration> =
     Flag::period("pvclaimbinder-sync-period", "15s", "the time between two looks at a claim that is waiting");
 const PROVISIONS: Flag<bool> = Flag::switch(
@@ -49,6 +66,11 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         classes: setup.cache::<StorageClass, _>(),
         period: setup.flag(&SYNC_PERIOD)?,
         provisions: setup.flag(&PROVISIONS)?,
+        provisions_host_paths: setup.flag(&provisioning::ENABLED)?,
+        host_path_recycler: Recycler::new(setup, &recycler::HOST_PATH)?,
+        nfs_recycler: Recycler::new(setup, &recycler::NFS)?,
+        recycling: Mutex::default(),
+        leadership: setup.manager.leadership(),
         metrics: metrics::Metrics::new(setup.registry())?,
     });
     super::metrics::count(setup.registry(), &this.volumes, &this.claims)?;
@@ -102,6 +124,12 @@ struct Reconciler {
     classes: Cache<Class>,
     period: Duration,
     provisions: bool,
+    provisions_host_paths: bool,
+    host_path_recycler: Recycler,
+    nfs_recycler: Recycler,
+    /// The pod that is emptying each volume.
+    recycling: Mutex<HashMap<Key, Key>>,
+    leadership: Leadership,
     metrics: metrics::Metrics,
 }
 
@@ -118,8 +146,9 @@ impl Reconciler {
         })
     }
 
-    async fn tend_claim(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Error> {
+    async fn tend_claim(&self, key: &Key, context: &Context) -> Result<Action, Error> {
         use claims::Step;
+        let Context { api, events, .. } = context;
         let Some(claim) = self.claims.get(key) else { return Ok(Action::await_change()) };
         let candidates = match &claim.spec.volume_name {
             name if name.is_empty() => {
@@ -181,16 +210,20 @@ impl Reconciler {
                 let set = |object: &mut Value| object["spec"]["storageClassName"] = json!(name);
                 claim.raw.change(api, path, set).await.inspect_err(|_| self.metrics.not_defaulted.inc())?
             }
+            Step::SetMigratedTo(driver) => {
+                claim.raw.change(api, path, |object| migration::set_migrated_to(object, driver)).await?
+            }
             Step::AskProvisioner(name) => {
                 claim
                     .raw
                     .change(api, path, |object| PROVISIONER.iter().for_each(|it| annotate(object, it, &name)))
                     .await?
             }
+            Step::Provision(class) => return self.provision(&claim, &class, context).await,
             Step::Wait(obstacle) => {
                 let (class, volume) = (claim.class(), &claim.spec.volume_name);
                 if obstacle == Obstacle::InTreeProvisioner {
-                    self.metrics.lacks_plugin_for("provision");
+                    self.metrics.note_error("provision", metrics::NO_PLUGIN);
                 }
                 match obstacle {
                     Obstacle::NoConsumer => events.note(
@@ -216,7 +249,9 @@ impl Reconciler {
                     Obstacle::InTreeProvisioner => events.warn(
                         &subject,
                         "ProvisioningFailed",
-                        format!("Class {class} has no external provisioner. {IN_TREE}"),
+                        format!(
+                            "Class {class} names an in-tree provisioner that Kubernetes has removed; use a CSI driver"
+                        ),
                     ),
                     Obstacle::Mismatch(why) => events.warn(
                         &subject,
@@ -233,53 +268,6 @@ impl Reconciler {
                 return Ok(Action::requeue(self.period));
             }
         }
-        Ok(Action::await_change())
-    }
-
-    async fn tend_volume(&self, key: &Key, Context { api, events, .. }: &Context) -> Result<Action, Error> {
-        use volumes::Step;
-        let Some(volume) = self.volumes.get(key) else { return Ok(Action::await_change()) };
-        let (resource, mut claim) = (self.volumes.resource(), None);
-        if let Some(reference) = volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()) {
-            // Nobody can be asked whether such a claim exists.
-            if !reference.is_addressable() {
-                return Ok(Action::await_change());
-            }
-            // Its claim lives under another name than the reference has, and will correct that.
-            let users = self.claims.find([index::referring("", &key.name)]);
-            let is_misnamed =
-                |it: &Arc<VolumeClaim>| it.meta.uid == reference.uid && it.meta.key != reference.key();
-            if users.iter().any(is_misnamed) {
-                return Ok(Action::await_change());
-            }
-            claim = self.claims.get(&reference.key()).filter(|claim| claim.meta.uid == reference.uid);
-            // A release gets the data deleted, and an unbound volume goes to another claim. Neither may rest on a cache.
-            let step = volumes::plan(&volume, claim.as_deref());
-            if matches!(step, Step::SetPhase(Phase::Released) | Step::Unbind { .. }) {
-                let live =
-                    confirm::live::<VolumeClaim>(api, self.claims.resource(), &reference.key()).await?;
-                claim = live.filter(|claim| claim.meta.uid == reference.uid).map(Arc::new);
-            }
-        }
-        let mut status = volume.status.clone();
-        match volumes::plan(&volume, claim.as_deref()) {
-            Step::Rest => {}
-            Step::SetPhase(phase) => (status.phase, status.message) = (phase, String::new()),
-            Step::Fail(reason) => {
-                self.metrics.lacks_plugin_for("delete");
-                (status.phase, status.message) = (Phase::Failed, format!("{IN_TREE}, or reclaim it by hand"));
-                events.warn(&ObjectRef::new(resource, &volume.meta), reason, status.message.clone());
-            }
-            Step::Unbind { keeps_reservation } => {
-                let unbind = |object: &mut Value| {
-                    object["metadata"]["annotations"].as_object_mut().map(|it| it.remove(BY_CONTROLLER));
-                    let reference = &mut object["spec"]["claimRef"];
-                    *(if keeps_reservation { &mut reference["uid"] } else { reference }) = Value::Null;
-                };
-                volume.raw.change(api, key.path(resource), unbind).await?;
-            }
-        }
-        volume.write_status(api, resource, &status).await?;
         Ok(Action::await_change())
     }
 }

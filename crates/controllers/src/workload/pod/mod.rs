@@ -22,6 +22,7 @@ use super::ownership;
 use super::selector::Selector;
 use crate::condition::ConditionStatus;
 use crate::index;
+use crate::storage::in_tree::InlineVolume;
 
 pub(crate) use self::shape::{Bound, Shape};
 pub(crate) use self::volumes::{DeviceClaim, Mount};
@@ -85,10 +86,11 @@ pub(crate) struct Rare {
     pub(crate) exits: Vec<Exit>,
     pub(crate) index: Option<Index>,
     pub(crate) hostname: Option<Text>,
-    pub(crate) mounts: Vec<Mount>,
-    pub(crate) has_in_tree_volume: bool,
+    pub(crate) mounts: Box<[Mount]>,
+    /// Those that may need attaching.
+    pub(crate) inline_volumes: Box<[InlineVolume]>,
     /// Those in its spec, and the names that its status gives them.
-    pub(crate) devices: Vec<DeviceClaim>,
+    pub(crate) devices: Box<[DeviceClaim]>,
     pub(crate) device_statuses: Vec<DeviceClaim>,
     /// Whether its affinity to other pods goes beyond its Namespace.
     pub(crate) looks_across_namespaces: bool,
@@ -185,6 +187,7 @@ impl View for Pod {
         let namespace = &self.meta.key.namespace;
         self.meta.labels.iter().for_each(|label| emit(IndexKey::Labelled { namespace, label: Some(label) }));
         self.rare().mounts.iter().for_each(|mount| emit(index::referring(namespace, &mount.claim)));
+        self.rare().inline_volumes.iter().filter_map(InlineVolume::disk).for_each(|it| emit(it.index_key()));
         let named = self.rare().devices.iter().filter_map(|it| it.resource_claim_name.as_ref());
         let recorded = self.rare().device_statuses.iter().filter_map(|it| it.resource_claim_name.as_ref());
         named.chain(recorded).for_each(|name| emit(index::referring(namespace, name)));

@@ -1,6 +1,8 @@
 //! Where in protobuf the fields are that `wire` reads. One that is missing here reads as absent.
 
-use regent_runtime::view::protobuf::Type::{self, Inline, Integer, List, Map, Object, Quantity, Text, Time};
+use regent_runtime::view::protobuf::Type::{
+    self, Flag, Inline, Integer, List, Map, Object, Quantity, Text, Time,
+};
 use regent_runtime::view::protobuf::{Field, METADATA, Message};
 
 pub(super) const POD: Message =
@@ -26,18 +28,44 @@ const SPEC: Message = &[
     Field(40, "resources", RESOURCES),
 ];
 
+const FS_TYPE: Field = Field(2, "fsType", Text);
+const VOLUME_ID: Field = Field(1, "volumeID", Text);
+const PARTITION: Field = Field(3, "partition", Integer);
+
+const fn read_only(number: u64) -> Field {
+    Field(number, "readOnly", Flag)
+}
+
 const VOLUME_SOURCE: Message = &[
-    Field(3, "gcePersistentDisk", ANY),
-    Field(4, "awsElasticBlockStore", ANY),
-    Field(8, "iscsi", ANY),
+    Field(3, "gcePersistentDisk", Object(&[Field(1, "pdName", Text), FS_TYPE, PARTITION, read_only(4)])),
+    Field(4, "awsElasticBlockStore", Object(&[VOLUME_ID, FS_TYPE, PARTITION, read_only(4)])),
+    Field(8, "iscsi", Object(ISCSI)),
     Field(10, "persistentVolumeClaim", Object(&[Field(1, "claimName", Text)])),
     Field(12, "flexVolume", ANY),
-    Field(13, "cinder", ANY),
-    Field(17, "fc", ANY),
-    Field(20, "vsphereVolume", ANY),
-    Field(22, "azureDisk", ANY),
-    Field(24, "portworxVolume", ANY),
+    Field(13, "cinder", Object(&[VOLUME_ID, FS_TYPE, read_only(3)])),
+    Field(17, "fc", Object(FC)),
+    Field(18, "azureFile", Object(AZURE_FILE)),
+    Field(20, "vsphereVolume", Object(VSPHERE)),
+    Field(22, "azureDisk", Object(AZURE_DISK)),
+    Field(24, "portworxVolume", Object(&[VOLUME_ID, FS_TYPE, read_only(3)])),
     Field(29, "ephemeral", ANY),
+];
+
+const ISCSI: Message = &[Field(1, "targetPortal", Text), Field(2, "iqn", Text), Field(3, "lun", Integer)];
+
+const FC: Message =
+    &[Field(1, "targetWWNs", List(&Text)), Field(2, "lun", Integer), Field(5, "wwids", List(&Text))];
+
+const AZURE_FILE: Message = &[Field(1, "secretName", Text), Field(2, "shareName", Text), read_only(3)];
+
+const VSPHERE: Message = &[Field(1, "volumePath", Text), FS_TYPE, Field(3, "storagePolicyName", Text)];
+
+const AZURE_DISK: Message = &[
+    Field(2, "diskURI", Text),
+    Field(3, "cachingMode", Text),
+    Field(4, "fsType", Text),
+    read_only(5),
+    Field(6, "kind", Text),
 ];
 
 const CONTAINER: Message = &[

@@ -4,6 +4,8 @@ use regent_runtime::view::Text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::storage::in_tree::{InTree, InlineVolume};
+
 /// A PersistentVolumeClaim that a pod mounts.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Mount {
@@ -27,15 +29,8 @@ pub(super) struct Volume<'a> {
     name: &'a str,
     persistent_volume_claim: Option<ByName>,
     ephemeral: Option<IgnoredAny>,
-    #[serde(
-        alias = "awsElasticBlockStore",
-        alias = "azureDisk",
-        alias = "cinder",
-        alias = "fc",
-        alias = "flexVolume"
-    )]
-    #[serde(alias = "gcePersistentDisk", alias = "portworxVolume", alias = "vsphereVolume")]
-    iscsi: Option<IgnoredAny>,
+    #[serde(flatten)]
+    in_tree: InTree,
 }
 
 #[derive(Deserialize)]
@@ -53,8 +48,7 @@ impl Volume<'_> {
         }
     }
 
-    /// Whether one of stock's built-in plug-ins would attach it.
-    pub(super) fn is_in_tree(&self) -> bool {
-        self.iscsi.is_some()
+    pub(super) fn inline(&self, namespace: &str) -> Option<InlineVolume> {
+        InlineVolume::new(self.name, namespace, &self.in_tree)
     }
 }

@@ -174,8 +174,8 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
     let rare = Rare {
         hostname: spec.hostname.clone().filter(|_| spec.subdomain.is_some()),
         mounts: spec.volumes.iter().filter_map(|volume| volume.mount(&meta.key.name)).collect(),
-        has_in_tree_volume: spec.volumes.iter().any(Volume::is_in_tree),
-        devices: spec.resource_claims.clone(),
+        inline_volumes: spec.volumes.iter().filter_map(|volume| volume.inline(&meta.key.namespace)).collect(),
+        devices: spec.resource_claims.as_slice().into(),
         device_statuses: status.resource_claim_statuses.clone(),
         looks_across_namespaces: spec.affinity.is_some_and(|json| looks_across_namespaces(json.get())),
         has_stopped: meta.is_deleting()
