@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use plan::{NodeState, UNMOUNT_TIMEOUT};
 use regent_base::lifecycle::Moment;
 use regent_runtime::view::{IndexKey, Text};
-use regent_runtime::{Action, Cache, Context, Controller, Index, Key};
+use regent_runtime::{Action, Cache, Context, Controller, Index, Key, Leadership};
 use serde_json::Value;
 use tasks::Task;
 use view::{Attachment, CsiNode, Driver};
@@ -62,6 +62,7 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         drivers: setup.cache::<CSIDriver, _>(),
         csi_nodes: setup.cache::<CSINode, _>(),
         has_timeout: !setup.flag(&NO_TIMEOUT)?,
+        leadership: setup.manager.leadership(),
         memories: Mutex::default(),
         departed: Mutex::default(),
         metrics: metrics::Metrics::new(setup.registry())?,
@@ -100,6 +101,7 @@ struct Reconciler {
     drivers: Cache<Driver>,
     csi_nodes: Cache<CsiNode>,
     has_timeout: bool,
+    leadership: Leadership,
     memories: Mutex<HashMap<Task, Memory>>,
     /// The last state of each deleted node that still has disks.
     departed: Mutex<HashMap<Text, Departed>>,

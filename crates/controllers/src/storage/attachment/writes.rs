@@ -66,12 +66,13 @@ impl Reconciler {
             }
             // To list a LUN is to attach it.
             (Some(Step::Attach | Step::List), _, Some(node)) => {
-                if let Err(error) = set_listed(api, node, disk, true).await {
-                    if disk.csi().is_none() && error.outcome_is_unknown() {
-                        memory.connected.insert(name.clone());
-                    }
-                    return Err(error);
+                let outcome = set_listed(api, node, disk, true).await;
+                // The Node may be deleted before we look at it again. A shadow's write has listed nothing.
+                let may_be_listed = outcome.as_ref().err().is_none_or(Error::outcome_is_unknown);
+                if disk.csi().is_none() && may_be_listed && self.leadership.is_leading() {
+                    memory.connected.insert(name.clone());
                 }
+                outcome?;
                 for (pod, volume) in pods() {
                     events.note(&pod, "SuccessfulAttachVolume", format!("Volume {volume} is attached"));
                 }
