@@ -7,7 +7,7 @@ groups:
       # keeps this firing when the replicas are gone, and their series with them.
       - alert: RegentNoLeader
         expr: |
-          max by (cluster, name) (max_over_time(leader_election_master_status{job="regent"}[1h]))
+          max by (cluster, name) (max_over_time(leader_election_master_status{job=~"regent|kube-controller-manager"}[1h]))
           unless max by (cluster, name) (leader_election_master_status) == 1
         for: 2m
         labels: {severity: critical}
@@ -19,8 +19,8 @@ groups:
         expr: |
           changes((
             max by (cluster, name) (
-              process_start_time_seconds{job="regent"}
-              * on (cluster, job, instance) group_left (name) (leader_election_master_status{job="regent"} == 1)
+              process_start_time_seconds{job=~"regent|kube-controller-manager"}
+              * on (cluster, job, instance) group_left (name) (leader_election_master_status{job=~"regent|kube-controller-manager"} == 1)
             )
           )[30m:30s]) > 4
         labels: {severity: warning}
@@ -28,7 +28,7 @@ groups:
           summary: "The Lease {{ $labels.name }} has changed hands {{ $value }} times in 30 minutes."
 
       - alert: RegentFenceNotLive
-        expr: regent_fence_state{job="regent", state!~"live|off"} == 1
+        expr: regent_fence_state{job=~"regent|kube-controller-manager", state!~"live|off"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -37,10 +37,10 @@ groups:
       - alert: RegentQueueStuck
         expr: |
           (
-            workqueue_longest_running_processor_seconds{job="regent"} > 600
-            or workqueue_depth{job="regent"} > 0 and rate(workqueue_work_duration_seconds_count{job="regent"}[5m]) == 0
+            workqueue_longest_running_processor_seconds{job=~"regent|kube-controller-manager"} > 600
+            or workqueue_depth{job=~"regent|kube-controller-manager"} > 0 and rate(workqueue_work_duration_seconds_count{job=~"regent|kube-controller-manager"}[5m]) == 0
           )
-          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+          unless on (cluster, job, instance) regent_shadow_mode{job=~"regent|kube-controller-manager"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -48,8 +48,8 @@ groups:
 
       - alert: RegentCacheFailing
         expr: |
-          regent_cache_failing{job="regent"} == 1
-          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+          regent_cache_failing{job=~"regent|kube-controller-manager"} == 1
+          unless on (cluster, job, instance) regent_shadow_mode{job=~"regent|kube-controller-manager"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -57,8 +57,8 @@ groups:
 
       - alert: RegentUndecodableObjects
         expr: |
-          regent_cache_objects_undecodable{job="regent"} > 0
-          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+          regent_cache_objects_undecodable{job=~"regent|kube-controller-manager"} > 0
+          unless on (cluster, job, instance) regent_shadow_mode{job=~"regent|kube-controller-manager"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -66,8 +66,8 @@ groups:
 
       - alert: RegentLacksFeatures
         expr: |
-          regent_kubernetes_shortfalls{job="regent"} > 0
-          unless on (cluster, job, instance) regent_shadow_mode{job="regent"} == 1
+          regent_kubernetes_shortfalls{job=~"regent|kube-controller-manager"} > 0
+          unless on (cluster, job, instance) regent_shadow_mode{job=~"regent|kube-controller-manager"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -75,8 +75,8 @@ groups:
 
       - alert: RegentDown
         expr: |
-          up{job=~"regent|regent-host"} == 0
-          unless on (cluster, job, instance) last_over_time(regent_shadow_mode{job="regent"}[1d]) == 1
+          up{job=~"regent|regent-host|kube-controller-manager"} == 0
+          unless on (cluster, job, instance) last_over_time(regent_shadow_mode{job=~"regent|kube-controller-manager"}[1d]) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -1,7 +1,7 @@
 //! Flags that are accepted for compatibility and change nothing.
 
 use super::Kind::{Bool, Duration, Int, List, Text};
-use super::{Flag, checked, harmless, refused};
+use super::{Flag, checked, harmless};
 
 const CLOUD: &str = "a cloud-controller-manager does that work";
 const PLUGINS: &str = "Regent runs no FlexVolume driver";

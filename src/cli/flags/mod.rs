@@ -65,7 +65,7 @@ impl From<FlagError> for UsageError {
 #[derive(Clone, Copy)]
 pub(super) struct Flag {
     pub(super) name: &'static str,
-    /// What it does, or why it does nothing, or why it is refused.
+    /// What it does, or why it does nothing.
     pub(super) about: &'static str,
     kind: Kind,
     default: &'static str,
@@ -86,8 +86,6 @@ type Apply = fn(&mut Config, Given<'_>) -> Result<(), Fix>;
 enum Effect {
     Honoured,
     None,
-    /// Harmless when false or empty.
-    Refused,
 }
 
 const fn honoured(
@@ -112,10 +110,6 @@ const fn harmless(name: &'static str, kind: Kind, about: &'static str) -> Flag {
 /// Harmless with the values that pass `check`.
 const fn checked(name: &'static str, kind: Kind, about: &'static str, check: Apply) -> Flag {
     Flag { name, about, kind, default: "", effect: Effect::None, target: Target::Config(check) }
-}
-
-const fn refused(name: &'static str, kind: Kind, about: &'static str) -> Flag {
-    Flag { effect: Effect::Refused, ..harmless(name, kind, about) }
 }
 
 fn all() -> impl Iterator<Item = &'static Flag> {

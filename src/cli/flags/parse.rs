@@ -90,11 +90,9 @@ impl Flag {
         }
         let given = Given(&values);
         given.validate(self.kind)?;
-        let is_on = if self.kind == Kind::Bool { given.bool()? } else { !given.text().is_empty() };
         // A burst means nothing without a rate, whose row comes first.
         let idle = self.name == "kube-api-burst" && config.qps.is_none() && is_given;
         match self.effect {
-            Effect::Refused if is_on => return Err(self.about.into()),
             Effect::Honoured if !idle => {}
             _ => config.without_effect.push(self),
         }
@@ -109,7 +107,6 @@ impl Flag {
             (Effect::Honoured, "") => self.about.to_owned(),
             (Effect::Honoured, default) => format!("{} [default: {default}]", self.about),
             (Effect::None, _) => format!("no effect: {}", self.about),
-            (Effect::Refused, _) => format!("refused: {}", self.about),
         };
         argument(self.name, self.kind).help(help).short((self.name == "v").then_some('v'))
     }

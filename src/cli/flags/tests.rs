@@ -105,7 +105,6 @@ Regent's own. Bad input ends with exit code 2 and one line that names the flag.
 |---|---|
 | honoured | It does what its row says. |
 | no effect | Its value is checked, and one log line at start says that it changes nothing. |
-| refused | Regent does not start, unless the value is false or empty. |
 
 `--help` and `--version` print and exit. `--version=vX.Y.Z`, which would change the reported version, is refused.
 
@@ -121,7 +120,6 @@ fn the_docs_page_is_the_table() {
             let treatment = match flag.effect {
                 Effect::Honoured => "honoured",
                 Effect::None => "no effect",
-                Effect::Refused => "refused",
             };
             let default = if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
             page += &format!("| `--{}` | {treatment} | {default} | {} |\n", flag.name, flag.about);
