@@ -103,11 +103,6 @@ fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
     log.register(manager.registry())?;
     regent_controllers::install(&mut manager, &selection, &config.settings)?;
     server_version::follow(&mut manager, config.settings.features.clone())?;
-    let started = unstable::caches_answered(&manager);
-    manager.beside_caches("unmapping the code of the start", async {
-        started.await;
-        regent_host::os::shed_code();
-    });
     announce(&config, &selection);
     Ok(manager)
 }

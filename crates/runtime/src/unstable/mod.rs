@@ -61,17 +61,6 @@ pub fn show_compatibility(
     manager.compatibility = Some(reports);
 }
 
-/// Resolves when the server has answered the first list of each cache that has been declared so far.
-pub fn caches_answered(manager: &Manager) -> impl Future<Output = ()> + use<> {
-    let caches = manager.caches().declared();
-    async move {
-        for cache in caches {
-            // The sender lives in the cache, so the wait cannot fail.
-            let _ = cache.status().wait_for(|status| status.state() != crate::CacheState::Filling).await;
-        }
-    }
-}
-
 /// The resources that its caches watch, and whether it may start caches of any other.
 pub fn watched(manager: &Manager) -> (Vec<String>, bool) {
     let caches = manager.caches();
