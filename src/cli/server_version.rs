@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use http::StatusCode;
@@ -22,6 +22,8 @@ const PERIOD: Duration = Duration::from_secs(60);
 const REQUESTS_A_ROUND: usize = 5;
 /// A newer release counts only once this many rounds have met no older server.
 const ROUNDS: usize = 3;
+/// A server that has just started refuses everything for a moment.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -58,7 +60,7 @@ struct Follower {
 
 enum Answer {
     Release(Release),
-    /// Asking again will not help.
+    /// It refused, or its answer names no release.
     Withheld(String),
     /// The caches already say so if the server cannot be reached.
     None,
@@ -66,13 +68,16 @@ enum Answer {
 
 impl Follower {
     async fn run(&self, term_began: &Notify) {
-        let (mut rounds, mut retry) = (Rounds::default(), FIRST_RETRY);
+        let (mut rounds, mut retry, mut refused_since) = (Rounds::default(), FIRST_RETRY, None);
         loop {
             let answers = join_all((0..REQUESTS_A_ROUND).map(|_| self.ask())).await;
             let releases =
                 answers.iter().filter_map(|it| if let Answer::Release(it) = it { Some(*it) } else { None });
             let withheld =
                 answers.iter().find_map(|it| if let Answer::Withheld(why) = it { Some(why) } else { None });
+            refused_since = withheld.map(|_| refused_since.unwrap_or_else(Instant::now));
+            let withheld =
+                withheld.filter(|_| refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_PATIENCE));
             match (rounds.add(releases.min()), withheld) {
                 (Some(server), _) => self.announce(Some(server), self.features.shortfalls(server)),
                 (None, Some(why)) => {

@@ -42,11 +42,11 @@ async fn the_controllers_wait_for_the_servers_release_and_follow_it_at_each_term
     side.create(workload("ReplicaSet", 1)).await;
     let launch = || cluster.regent().via(&proxy).flag("--controllers=replicaset");
 
-    let (outage, newer) = (proxy.inject(version(), Fault::Unavailable), pose_as::<35>(&proxy));
+    let (outage, newer) = (proxy.inject(version(), Fault::Refuse(403, None)), pose_as::<35>(&proxy));
     let leader = launch().start().await;
     leader.logged("controller started").await;
     let asked = outage.hits();
-    eventually("it has asked again", async || holds!(outage.hits() > asked + 10, "not yet")).await;
+    eventually("it has asked again", async || holds!(outage.hits() > asked + 5, "not yet")).await;
     assert_eq!(side.observe().await.count("Pod"), 0);
     outage.release();
     reaches(&mut side, "it behaves as 1.35", |w| w.count("Pod") == 1 && counts_terminating(w)).await;

@@ -80,7 +80,7 @@ impl FeatureSource {
         let lacking = self.flags.wanted(release).filter_map(|row| match row.support {
             Support::Lacks(effect) => Some(format!(
                 "Regent lacks the feature {name}, so {effect}; use kube-controller-manager if you need that, \
-                 or else set --feature-gates={name}=false",
+                 or else set --feature-gates={name}=false, and take that out again before a rollback",
                 name = row.name
             )),
             Support::Follows(_) | Support::AlwaysOn => None,

@@ -237,7 +237,7 @@ async fn carry_out(
         plan.delete.iter().filter(|pod| can_create || pod.has_ended() || is_surplus(pod) && is_spare());
     // A pod must not go before its claims have the owner that decides whether they go too.
     let doomed = doomed.filter(|pod| !untended.lock().contains(&pod.meta.uid));
-    let deleted = all(doomed.map(|pod| writes.delete(&pod.meta)).collect()).await;
+    let deleted = all(doomed.map(|pod| writes.delete(pod)).collect()).await;
     created.and(tended.outcome).and(rescued.outcome).and(deleted.outcome)
 }
 

@@ -190,9 +190,14 @@ impl Planner<'_> {
         let mut spare = self.set.max_unavailable() - self.set.ordinals().filter(is_down).count() as i64;
         let pods = self.to_roll().filter_map(|ordinal| self.pods.get(&ordinal).copied());
         let outdated = pods.filter(|pod| !self.is_updated(pod) && !pod.meta.is_deleting());
+        // Without `rollingUpdate`, a low ordinal comes back at the old revision, and would be deleted again.
+        let (set, first_renewed) =
+            (self.set, self.set.ordinals().find(|it| self.source(*it) == From::Update));
+        let is_renewed =
+            |pod: &Pod| first_renewed.is_some() && set.ordinal_of(&pod.meta.key.name) >= first_renewed;
         for pod in Vec::from_iter(outdated) {
             let cost = i64::from(self.is_healthy(pod));
-            if (cost == 0 || spare > 0) && self.plan.delete.len() < BURST {
+            if (cost == 0 && is_renewed(pod) || cost == 1 && spare > 0) && self.plan.delete.len() < BURST {
                 spare -= cost;
                 self.delete(pod);
             }

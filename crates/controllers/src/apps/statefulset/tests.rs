@@ -173,6 +173,10 @@ fn max_unavailable_bounds_the_pods_that_are_down_and_a_broken_old_pod_holds_noth
             "{spec} {states}"
         );
     }
+    let mut bare = set(json!({"podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": null}}));
+    bare.status.current_replicas = 3;
+    let rollout = Rollout { current: "old", update: "new", aliases: Vec::new() };
+    assert!(plan(&bare, &pods("doo"), &rollout, |_| false, Features::of(37), NOW).delete.is_empty());
     let ignored = json!({"updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}}});
     assert_eq!(names(&plan_under(Features::of(36), ignored, "ooo").delete), ["web-2"]);
 }

@@ -77,10 +77,17 @@ impl Writes<'_> {
         self.confirmed.get_or_try_init(|| self.set.confirm_spec(&self.context.api, self.sets)).await.copied()
     }
 
-    pub(super) async fn delete(&self, pod: &Meta) -> Result<(), Error> {
+    pub(super) async fn delete(&self, whole @ Pod { meta: pod, .. }: &Pod) -> Result<(), Error> {
         self.confirm().await?;
-        let deleted =
-            self.context.api.delete(pod.key.path(&Resource::of::<v1::Pod>()), &pod.uid, None, None).await;
+        // A rollout takes a pod that is down without counting it, so it must still be down.
+        let is_wanted =
+            self.set.ordinal_of(&pod.key.name).is_some_and(|it| self.set.ordinals().contains(&it));
+        let version = (is_wanted && !whole.is_ready && !whole.has_ended()).then(|| pod.version.to_string());
+        let deleted = self
+            .context
+            .api
+            .delete(pod.key.path(&Resource::of::<v1::Pod>()), &pod.uid, version.as_deref(), None)
+            .await;
         self.announce(Verb::Delete, &pod.key.name, deleted.map(drop))
     }
 

@@ -60,7 +60,8 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         volumes,
         attachments: setup.cache::<VolumeAttachment, _>(),
         drivers: setup.cache::<CSIDriver, _>(),
-        csi_nodes: setup.cache::<CSINode, _>(),
+        // Only Portworx needs them, and the chart of an earlier release does not grant them.
+        csi_nodes: setup.optional::<CSINode, _>(),
         has_timeout: !setup.flag(&NO_TIMEOUT)?,
         leadership: setup.manager.leadership(),
         memories: Mutex::default(),

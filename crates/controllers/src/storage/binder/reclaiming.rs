@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::volumes::{self, BY_CONTROLLER, Reclamation, Step};
 use super::{Reconciler, metrics, migration};
-use crate::storage::volume::{Phase, Volume};
+use crate::storage::volume::{Phase, Reclaim, Volume};
 use crate::workload::claim::VolumeClaim;
 use crate::{confirm, index};
 
@@ -16,12 +16,18 @@ impl Reconciler {
     pub(super) async fn tend_volume(&self, key: &Key, context: &Context) -> Result<Action, Error> {
         let (api, resource) = (&context.api, self.volumes.resource());
         let Some(volume) = self.volumes.get(key) else {
-            self.stop_recycling(key, api).await?;
-            return Ok(Action::await_change());
+            return Ok(self.stop_recycling(key, api).await?.unwrap_or(Action::await_change()));
         };
         let step = self.confirmed_step(&volume, api).await?;
-        if step != Step::Recycle {
-            self.stop_recycling(key, api).await?;
+        let was_released = matches!(volume.status.phase, Phase::Released | Phase::Failed);
+        if was_released && volume.spec.reclaim == Reclaim::Recycle && step == Step::SetPhase(Phase::Available)
+        {
+            self.find_recycler(&volume, api).await?;
+        }
+        if step != Step::Recycle
+            && let Some(again) = self.stop_recycling(key, api).await?
+        {
+            return Ok(again);
         }
         match step {
             Step::Rest => {}

@@ -91,14 +91,30 @@ impl Reconciler {
         Ok(Action::await_change())
     }
 
+    /// Looks for an earlier leader's pod, so that [`Self::stop_recycling`] knows of it.
+    pub(super) async fn find_recycler(&self, volume: &Volume, api: &Api) -> Result<(), Error> {
+        let Some((recycler, source)) = self.recycler_for(volume) else { return Ok(()) };
+        let key = recycler.key(volume);
+        let pod = api.get(key.path(&pods())).await?.map(|json| serde_json::from_slice(&json)).transpose()?;
+        if pod.is_some_and(|pod| mounts(&pod, &source)) {
+            self.recycling.lock().insert(volume.meta.key.clone(), key);
+        }
+        Ok(())
+    }
+
     /// Deletes the pod of a volume that is no longer to be emptied, and that a claim may get with its data.
-    pub(super) async fn stop_recycling(&self, volume: &Key, api: &Api) -> Result<(), Error> {
-        let Some(key) = self.recycling.lock().get(volume).cloned() else { return Ok(()) };
-        if let Some(pod) = confirm::live::<Pod>(api, &pods(), &key).await? {
+    /// Returns when to look again, for as long as that pod may still run.
+    pub(super) async fn stop_recycling(&self, volume: &Key, api: &Api) -> Result<Option<Action>, Error> {
+        let Some(key) = self.recycling.lock().get(volume).cloned() else { return Ok(None) };
+        let pod = confirm::live::<Pod>(api, &pods(), &key).await?;
+        if let Some(pod) = pod.as_ref().filter(|pod| !pod.meta.is_deleting()) {
             api.delete(key.path(&pods()), &pod.meta.uid, None, None).await?;
         }
+        if pod.is_some_and(|pod| !pod.has_ended()) {
+            return Ok(Some(Action::requeue(POLL)));
+        }
         self.recycling.lock().remove(volume);
-        Ok(())
+        Ok(None)
     }
 
     /// A claim can be removed by force under its pods. If a new claim has its name, the pods are that one's.

@@ -9,6 +9,8 @@ use crate::storage::volume::{Phase, Reclaim, Volume};
 use crate::workload::claim::VolumeClaim;
 
 pub(super) const BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// An earlier release told the user with these words to reclaim a volume by hand. They may have kept its data.
+const LEFT_TO_THE_USER: &str = "Regent has no built-in volume plug-ins";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::storage) enum Step {
@@ -64,6 +66,7 @@ pub(in crate::storage) fn plan(volume: &Volume, claim: Option<&VolumeClaim>) -> 
         _ => {}
     }
     match phase {
+        Phase::Failed if volume.status.message.starts_with(LEFT_TO_THE_USER) => Step::Rest,
         Phase::Released | Phase::Failed => reclaim(volume),
         _ => Step::SetPhase(Phase::Released),
     }
@@ -91,4 +94,20 @@ fn reclaim(volume: &Volume) -> Step {
         (Reclaim::Recycle, _) if spec.host_path.is_some() || spec.nfs.is_some() => Step::Recycle,
         (Reclaim::Recycle, _) => fail(Reclamation::Recycle),
     }
+}
+
+#[test]
+fn a_volume_that_an_earlier_release_left_to_the_user_is_not_emptied() {
+    use serde_json::json;
+    let step = |message: &str| {
+        let spec =
+            json!({"persistentVolumeReclaimPolicy": "Recycle", "nfs": {}, "claimRef": {"uid": "gone"}});
+        plan(
+            &crate::sample::decode(json!({"spec": spec, "status": {"phase": "Failed", "message": message}})),
+            None,
+        )
+    };
+    let earlier =
+        "Regent has no built-in volume plug-ins; move the volume to a CSI driver, or reclaim it by hand";
+    assert_eq!([step(earlier), step("The pod failed")], [Step::Rest, Step::Recycle]);
 }
