@@ -43,15 +43,20 @@ async fn the_lease_passes_both_ways_behind_the_released_fence_and_no_pod_is_made
     cluster.create::<Deployment>(&namespace, workload("web", 10)).await;
     has_pods(10).await;
 
-    for (program, count) in [(REGENT.into(), 20), (released(), 30)] {
+    // The released program has no cache of these, and so leaves no mark for them.
+    let newly_cached = ["csinodes", "limitranges"];
+    for (program, count, unmarked) in [(REGENT.into(), 20, newly_cached.len()), (released(), 30, 0)] {
         let successor = start(program).await;
         successor.logged("standing by").await;
         cluster.change_deployment(&namespace, "web", json!({"replicas": count - 5})).await;
         leader.signal(Signal::Terminate);
         assert_eq!(leader.exit_code().await, Some(0));
-        // With no relist, it has understood the marks that the other version left.
+        // With no other relist, it has understood the marks that the other version left.
         let line = successor.logged("leading").await;
-        assert!(line.contains("cause=Released") && line.contains("relisted=0"), "{line}");
+        assert!(
+            line.contains("cause=Released") && line.trim_end().ends_with(&format!("relisted={unmarked}")),
+            "{line}"
+        );
         successor.fence_is("live").await;
         cluster.change_deployment(&namespace, "web", json!({"replicas": count})).await;
         has_pods(count).await;

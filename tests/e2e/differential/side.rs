@@ -38,6 +38,7 @@ pub struct Side<'a> {
     uids: BTreeMap<String, String>,
     audit_offset: u64,
     creations: BTreeMap<String, usize>,
+    uncounted: Vec<&'static str>,
 }
 
 impl<'a> Side<'a> {
@@ -53,6 +54,7 @@ impl<'a> Side<'a> {
             uids: BTreeMap::new(),
             audit_offset: cluster.audit_end(),
             creations: BTreeMap::new(),
+            uncounted: Vec::new(),
         };
         kinds.iter().for_each(|(version, kind)| side.also_observe(version, kind));
         side
@@ -137,7 +139,9 @@ impl<'a> Side<'a> {
         let objects = futures::future::join_all(lists).await.concat();
         self.normalizer.learn(&objects);
         self.count_creations();
-        World::new(objects.into_iter().map(|object| self.normalizer.object(object)), &self.creations)
+        let mut counted = self.creations.clone();
+        counted.retain(|resource, _| !self.uncounted.contains(&&**resource));
+        World::new(objects.into_iter().map(|object| self.normalizer.object(object)), &counted)
     }
 
     async fn list(&self, kind: &ApiResource) -> Vec<Value> {
@@ -162,6 +166,16 @@ impl<'a> Side<'a> {
     }
 
     /// An object that is made and removed between two checkpoints shows only in the audit log.
+    /// Leaves out of every later [`World`] how many objects of this resource the manager has made.
+    pub fn stop_counting(&mut self, resource: &'static str) {
+        self.uncounted.push(resource);
+    }
+
+    /// How many objects of this resource the manager had made at the last look, whether counted or not.
+    pub fn created(&self, resource: &str) -> usize {
+        self.creations.get(resource).copied().unwrap_or(0)
+    }
+
     fn count_creations(&mut self) {
         let needle = format!("/namespaces/{}/", self.namespace);
         for event in self.cluster.audit_since(&mut self.audit_offset, &needle) {

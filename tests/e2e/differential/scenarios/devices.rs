@@ -26,6 +26,8 @@ async fn a_pod_gets_its_claims_and_gives_their_devices_back_when_it_ends() {
         .await;
     }
     s.has_stocks_metrics("resourceclaim_controller_").await;
+    // Stock makes a new claim for a pod that has ended, and deletes it again, as often as its own timing has it.
+    s.sides.iter_mut().for_each(|side| side.stop_counting("resourceclaims"));
     s.patch_status("Pod/a", Scenario::ended(0)).await;
     s.checkpoint("one has ended", |w| reserved(w) == 1 && w.count("ResourceClaim") == 2).await;
     s.kubectl("delete pod b --force --wait=false").await;
@@ -33,4 +35,5 @@ async fn a_pod_gets_its_claims_and_gives_their_devices_back_when_it_ends() {
         w.get(SHARED)["status"] == json!({}) && w.get(SHARED)["metadata"]["finalizers"].is_null()
     })
     .await;
+    assert_eq!(s.sides[1].created("resourceclaims"), 2);
 }
