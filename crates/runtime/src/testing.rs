@@ -38,9 +38,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cache::{Metadata, SharedCache, Source, View};
+use crate::cache::{Decoder, Metadata, Need, SharedCache, Source, View};
 use crate::client::{Address, Cluster, Resource, divert};
-use crate::operator::Part;
 use crate::{Cache, Context, Error, Recorder, Watch};
 
 /// Objects for a reconcile to find. A GET by name returns those that were given here, and 404 for any other.
@@ -84,7 +83,7 @@ impl Fixture {
         watch: Watch<K>,
         objects: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<Cache<K>, Error> {
-        self.filled(&watch, objects, Part::of_objects)
+        self.filled(&watch, objects, Decoder::of_whole::<K>(), Need::Possible)
     }
 
     /// Like [`Manager::view`](crate::Manager::view), filled in the same way.
@@ -93,7 +92,7 @@ impl Fixture {
         watch: Watch<impl Sized>,
         objects: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<Cache<V>, Error> {
-        self.filled(&watch, objects, Part::of_views)
+        self.filled(&watch, objects, Decoder::of_view::<V>(), Need::Certain)
     }
 
     /// Calls `reconcile` with `object`, as a controller would. It needs a tokio runtime.
@@ -133,24 +132,27 @@ impl Fixture {
         Ok(Run { result, writes, events: collect() })
     }
 
-    fn filled<W, V: View, T: Send + Sync + 'static>(
+    fn filled<W, T: Send + Sync + 'static>(
         &self,
         watch: &Watch<W>,
         objects: impl IntoIterator<Item = impl Serialize>,
-        part: fn(Arc<SharedCache<V>>) -> Part<T>,
+        decoder: Decoder,
+        need: Need,
     ) -> Result<Cache<T>, Error> {
         let mut decoded = Vec::new();
         for object in objects {
             let json = self.keep(watch.resource(), &object)?;
-            decoded
-                .push((serde_json::to_value(object).map_err(unusable)?, V::decode(&json).map_err(unusable)?));
+            decoded.push((
+                serde_json::to_value(object).map_err(unusable)?,
+                (decoder.decode)(&json).map_err(unusable)?,
+            ));
         }
-        Ok(Cache::new(watch, |source: Source| {
+        Ok(Cache::new(watch, need, |source: Source| {
             let selected =
                 decoded.extract_if(.., |(json, _)| source.selects(json)).map(|(_, view)| view).collect();
-            let cache = SharedCache::new(source);
+            let cache = SharedCache::new(source, decoder);
             cache.fill(selected);
-            part(cache)
+            cache
         }))
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Key, Meta};
 
 /// An object came, changed or went. One that was replaced by another of its name is two changes.
-pub struct Change<'a, T> {
+pub struct Change<'a, T: ?Sized> {
     /// `None` if it has just come.
     pub old: Option<&'a T>,
     /// `None` if it has gone.
@@ -14,14 +14,14 @@ pub struct Change<'a, T> {
     metas: (&'a Meta, Option<&'a Meta>),
 }
 
-impl<'a, T> Change<'a, T> {
+impl<'a, T: ?Sized> Change<'a, T> {
     /// `None` if there is neither state.
     pub(super) fn between(old: Option<&'a T>, new: Option<&'a T>, meta: fn(&T) -> &Meta) -> Option<Self> {
         Some(Self { old, new, metas: (meta(new.or(old)?), new.and(old).map(meta)) })
     }
 
-    pub(crate) fn map<U>(self, part: fn(&T) -> &U) -> Change<'a, U> {
-        Change { old: self.old.map(part), new: self.new.map(part), metas: self.metas }
+    pub(crate) fn map<U: ?Sized>(self, part: fn(&'a T) -> Option<&'a U>) -> Change<'a, U> {
+        Change { old: self.old.and_then(part), new: self.new.and_then(part), metas: self.metas }
     }
 
     /// Whether it came or went, or `part` of its metadata changed.
@@ -58,15 +58,15 @@ impl<'a, T> Change<'a, T> {
     }
 }
 
-impl<T> Clone for Change<'_, T> {
+impl<T: ?Sized> Clone for Change<'_, T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Change<'_, T> {}
+impl<T: ?Sized> Copy for Change<'_, T> {}
 
-impl<T> fmt::Debug for Change<'_, T> {
+impl<T: ?Sized> fmt::Debug for Change<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Change").field("key", self.key()).finish_non_exhaustive()
     }

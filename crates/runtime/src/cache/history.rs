@@ -16,7 +16,7 @@ use regent_base::lifecycle::Moment;
 use slab::Slab;
 
 use super::witness::Testimony;
-use super::{AnyCache, Version, Witness};
+use super::{SharedCache, Version, Witness};
 use crate::client::{Backoff, Client, Error, Resource};
 
 /// No restore is this quick. It is just over the usual time between two renewals of the Lease.
@@ -58,7 +58,7 @@ struct Inquiry {
 struct Track {
     resource: Resource,
     /// `None` for the watch of the election's Lease.
-    cache: Option<Arc<dyn AnyCache>>,
+    cache: Option<Arc<SharedCache>>,
     witness: Option<Witness>,
     /// The revision of the last change or list that it took in.
     reach: u64,
@@ -86,7 +86,7 @@ impl History {
         self.restores.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn trail(self: &Arc<Self>, resource: Resource, cache: Option<Arc<dyn AnyCache>>) -> Trail {
+    pub(crate) fn trail(self: &Arc<Self>, resource: Resource, cache: Option<Arc<SharedCache>>) -> Trail {
         let track = Track { resource, cache, witness: None, reach: 0, proof: Proof::Whole, is_open: false };
         Trail { history: self.clone(), slot: self.record.lock().trails.insert(track) }
     }
@@ -203,7 +203,7 @@ impl Record {
 
     /// Takes in that the server's history is ours up to `revision`. Returns the caches that have gone past it, and
     /// have no watch to vouch for the rest.
-    fn limit_to(&mut self, revision: Option<u64>) -> Vec<Arc<dyn AnyCache>> {
+    fn limit_to(&mut self, revision: Option<u64>) -> Vec<Arc<SharedCache>> {
         let mut unproven = Vec::new();
         for (_, track) in self.trails.iter_mut() {
             track.proof = match (track.proof, revision.filter(|revision| track.reach <= *revision)) {

@@ -19,7 +19,7 @@ use super::recovery::{Fault, Next, Recovery, is_ahead_of_server};
 use super::shared::Listing;
 use super::undecodable::Entry;
 use super::wire::next_chunk;
-use super::{AnyCache, Health, History, Meta, Metadata, SharedCache, Trail, Version, View, Witness};
+use super::{Decoder, Health, History, Meta, Metadata, SharedCache, Trail, Version, Witness};
 use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, protobuf, request};
 
 const PAGE: &str = "500";
@@ -59,7 +59,7 @@ pub(super) struct Metrics {
     pub(super) failing: IntGaugeVec,
 }
 
-pub(super) async fn run<V: View>(cache: Arc<SharedCache<V>>, deps: InformerDeps) {
+pub(super) async fn run(cache: Arc<SharedCache>, deps: InformerDeps) {
     let trail = deps.history.trail(cache.source().resource.clone(), Some(cache.clone()));
     let mut status = cache.status();
     let mut informer = Informer {
@@ -83,8 +83,8 @@ pub(super) async fn run<V: View>(cache: Arc<SharedCache<V>>, deps: InformerDeps)
     }
 }
 
-struct Informer<V: View> {
-    cache: Arc<SharedCache<V>>,
+struct Informer {
+    cache: Arc<SharedCache>,
     deps: InformerDeps,
     trail: Trail,
     /// Where to watch from.
@@ -113,7 +113,7 @@ enum EventType {
 }
 
 /// A kind that is no longer watched, such as a deleted CRD's, leaves no series.
-impl<V: View> Drop for Informer<V> {
+impl Drop for Informer {
     fn drop(&mut self) {
         let (Metrics { undecodable_total, undecodable, failing }, source) =
             (&self.deps.metrics, self.cache.source());
@@ -122,7 +122,7 @@ impl<V: View> Drop for Informer<V> {
     }
 }
 
-impl<V: View> Informer<V> {
+impl Informer {
     /// One list or one watch. Returns how long to wait before the next.
     async fn step(&mut self, must_list: bool) -> Duration {
         if let Err(error) = self.deps.history.confirm().await {
@@ -175,7 +175,8 @@ impl<V: View> Informer<V> {
     /// With `not_older_than` the server answers from its own cache. Without, the answer is never older than the request.
     async fn list(&mut self, not_older_than: Option<u64>) -> Result<(), Error> {
         let (began, restores) = (Moment::now(), self.deps.history.restores());
-        let limit = if V::PROTOBUF.is_some() && !V::METADATA_ONLY { LARGE_PAGE } else { PAGE };
+        let Decoder { protobuf, is_metadata_only, .. } = self.cache.decoder;
+        let limit = if protobuf.is_some() && !is_metadata_only { LARGE_PAGE } else { PAGE };
         let listing = match self.pages(limit, not_older_than).await {
             Err(error) if not_older_than.is_some() && is_ahead_of_server(&error) => {
                 self.pages(limit, None).await
@@ -207,7 +208,7 @@ impl<V: View> Informer<V> {
         Ok(())
     }
 
-    async fn pages(&self, limit: &str, not_older_than: Option<u64>) -> Result<Listing<V>, Error> {
+    async fn pages(&self, limit: &str, not_older_than: Option<u64>) -> Result<Listing, Error> {
         let consistent_at = not_older_than.is_none().then(Moment::now);
         // In another history the same version may have other content.
         let can_reuse = self.trail.reach().is_some();
@@ -219,7 +220,7 @@ impl<V: View> Informer<V> {
                 .query("resourceVersionMatch", "NotOlderThan");
         }
         loop {
-            let (mut body, form) = self.open(path, Page::accept::<V>(), self.patience).await?;
+            let (mut body, form) = self.open(path, Page::accept(self.cache.decoder), self.patience).await?;
             let mut page = Page::new(form);
             while let Some(chunk) = next_chunk(&mut body, self.patience).await? {
                 page.feed(&chunk, &mut |json| {
@@ -250,7 +251,7 @@ impl<V: View> Informer<V> {
             .query("allowWatchBookmarks", "true")
             .query("timeoutSeconds", &seconds.to_string());
         let (length, sent) = (Duration::from_secs(seconds), Instant::now());
-        let (mut body, form) = self.open(path, Events::accept::<V>(), FIRST_PATIENCE).await?;
+        let (mut body, form) = self.open(path, Events::accept(self.cache.decoder), FIRST_PATIENCE).await?;
         let due = Instant::now() + length;
         // The server that has answered may not be the one that was there when `from` was chosen.
         self.deps.history.confirm().await?;
@@ -289,7 +290,7 @@ impl<V: View> Informer<V> {
                 (Version::parse(&serde_json::from_slice::<Positioned>(json)?.metadata.resource_version), None)
             }
             EventType::Deleted => {
-                let gone = Entry::<Metadata>::decode(json).map_err(Error::Undecodable)?;
+                let gone = Entry::decode(Decoder::of_view::<Metadata>(), json).map_err(Error::Undecodable)?;
                 self.cache.delete(&gone.meta().key, &gone.meta().version);
                 (gone.meta().version.clone(), None)
             }
@@ -322,8 +323,8 @@ impl<V: View> Informer<V> {
     }
 
     /// An object that does not fit its view costs only the decisions that need its content.
-    fn decode(&self, json: &[u8]) -> Option<Entry<V>> {
-        let entry = Entry::decode(json);
+    fn decode(&self, json: &[u8]) -> Option<Entry> {
+        let entry = Entry::decode(self.cache.decoder, json);
         let (key, decode_error) = match &entry {
             Ok(Entry::Decoded(_)) => return entry.ok(),
             Ok(Entry::Undecodable(object)) => (object.meta.key.to_string(), &object.decode_error),
@@ -383,8 +384,12 @@ impl<V: View> Informer<V> {
             None => answer.await,
         };
         let response = answer.map_err(|_| Error::Unanswered(format!("silent for {patience:?}")))??;
-        let form =
-            V::PROTOBUF.filter(|_| protobuf::is_used(response.headers())).map_or(Form::Json, Form::Protobuf);
+        let form = self
+            .cache
+            .decoder
+            .protobuf
+            .filter(|_| protobuf::is_used(response.headers()))
+            .map_or(Form::Json, Form::Protobuf);
         Ok((response.into_body(), form))
     }
 }

@@ -4,6 +4,7 @@
 //! cache, and so one watch, for each [`Source`], however many controllers read it.
 
 mod change;
+mod decoder;
 mod dependencies;
 mod history;
 mod informer;
@@ -26,6 +27,7 @@ mod wire;
 mod witness;
 
 pub use change::Change;
+pub(crate) use decoder::{Decoder, Object};
 pub(crate) use dependencies::Dependencies;
 pub(crate) use history::{History, Trail};
 pub(crate) use mark::CacheMark;
@@ -33,13 +35,12 @@ pub use meta::{Key, Labels, Meta, Owner, Version, WireMeta};
 pub use read_set::decodable_only;
 pub(crate) use read_set::{Need, ReadSet, note_read};
 pub(crate) use registry::Caches;
-pub(crate) use shared::{AnyCache, SharedCache};
+pub(crate) use shared::SharedCache;
 pub(crate) use source::Source;
 pub use source::is_safe_to_encode;
 pub use status::CacheState;
 pub(crate) use status::{Health, Status};
 pub use text::{Interned, Text};
-pub(crate) use view::Whole;
 pub use view::{IndexKey, Metadata, View};
 pub(crate) use wire::{Lines, METADATA_LIST, next_chunk};
 pub(crate) use witness::Witness;

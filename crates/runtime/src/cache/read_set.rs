@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::dependencies::{Dependencies, is_absent, is_same};
 use super::history::History;
 use super::undecodable::Undecodable;
-use super::{AnyCache, Source};
+use super::{SharedCache, Source};
 use crate::client::Error;
 use crate::client::precondition::{self, Doubt, Precondition};
 
@@ -33,9 +33,9 @@ pub(crate) enum Need {
 pub(crate) struct ReadSet {
     dependencies: Arc<Dependencies>,
     /// The caches that it has read and that its controller does not name.
-    unnamed: Mutex<Vec<Arc<dyn AnyCache>>>,
+    unnamed: Mutex<Vec<Arc<SharedCache>>>,
     /// The first of those that was behind when it was read.
-    outdated: OnceLock<Arc<dyn AnyCache>>,
+    outdated: OnceLock<Arc<SharedCache>>,
     history: Arc<History>,
     /// How many restores had been noticed when the reconcile began.
     restores: u64,
@@ -87,7 +87,7 @@ impl ReadSet {
         }
     }
 
-    fn caches(&self) -> Vec<Arc<dyn AnyCache>> {
+    fn caches(&self) -> Vec<Arc<SharedCache>> {
         let unnamed = self.unnamed.lock();
         self.dependencies
             .named
@@ -129,9 +129,9 @@ impl Precondition for ReadSet {
 }
 
 /// Tells the running reconcile, if there is one, that it is about to read `cache`.
-pub(crate) fn note_read(cache: &Arc<dyn AnyCache>, is_optional: bool) {
+pub(crate) fn note_read(cache: &Arc<SharedCache>, is_optional: bool) {
     let _ = CURRENT.try_with(|reads| {
-        let is_it = |other: &Arc<dyn AnyCache>| is_same(&**other, &**cache);
+        let is_it = |other: &Arc<SharedCache>| is_same(other, cache);
         if reads.dependencies.named.iter().any(is_it) || reads.unnamed.lock().iter().any(is_it) {
             return;
         }

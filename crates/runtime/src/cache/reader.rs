@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::View;
+use super::Decoder;
 use super::wire::{Items, Lines};
 use crate::client::Error;
 use crate::client::protobuf::{self, Frames, ListPart, ListParts, Message, meta::LIST_META, transcribe};
@@ -42,8 +42,8 @@ pub(super) struct Positioned {
     pub(super) metadata: Position,
 }
 
-fn accept<V: View>(metadata: &'static str) -> Option<&'static str> {
-    V::PROTOBUF.map(|_| if V::METADATA_ONLY { metadata } else { protobuf::OR_JSON })
+fn accept(decoder: Decoder, metadata: &'static str) -> Option<&'static str> {
+    decoder.protobuf.map(|_| if decoder.is_metadata_only { metadata } else { protobuf::OR_JSON })
 }
 
 pub(super) enum Page {
@@ -52,8 +52,8 @@ pub(super) enum Page {
 }
 
 impl Page {
-    pub(super) fn accept<V: View>() -> Option<&'static str> {
-        accept::<V>(metadata_as!("PartialObjectMetadataList"))
+    pub(super) fn accept(decoder: Decoder) -> Option<&'static str> {
+        accept(decoder, metadata_as!("PartialObjectMetadataList"))
     }
 
     pub(super) fn new(form: Form) -> Self {
@@ -97,8 +97,8 @@ pub(super) enum Events {
 }
 
 impl Events {
-    pub(super) fn accept<V: View>() -> Option<&'static str> {
-        accept::<V>(metadata_as!("PartialObjectMetadata"))
+    pub(super) fn accept(decoder: Decoder) -> Option<&'static str> {
+        accept(decoder, metadata_as!("PartialObjectMetadata"))
     }
 
     pub(super) fn new(form: Form) -> Self {

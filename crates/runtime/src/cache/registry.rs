@@ -1,6 +1,5 @@
 //! All the caches of one manager.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,8 +12,8 @@ use serde_json::Value;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::informer::{InformerDeps, Metrics};
-use super::{AnyCache, History, IndexKey, SharedCache, Source, View};
+use super::informer::{self, InformerDeps, Metrics};
+use super::{Decoder, History, IndexKey, SharedCache, Source};
 use crate::client::journal::{Effect, Entry, WriteObserver};
 use crate::client::{Cluster, Resource};
 
@@ -31,7 +30,7 @@ pub(crate) struct Caches {
     found_undecodable: Arc<Notify>,
     turns: Arc<Semaphore>,
     short_watches: Arc<Semaphore>,
-    declared: Arc<Mutex<Vec<Arc<dyn AnyCache>>>>,
+    declared: Arc<Mutex<Vec<Arc<SharedCache>>>>,
 }
 
 impl Caches {
@@ -72,20 +71,18 @@ impl Caches {
     }
 
     /// The one cache of `source` with this view. Declare it before the manager runs.
-    pub(crate) fn declare<V: View>(&self, source: impl Into<Source>) -> Arc<SharedCache<V>> {
-        let source = source.into();
+    pub(crate) fn declare(&self, source: Source, decoder: Decoder) -> Arc<SharedCache> {
         let mut declared = self.declared.lock();
-        let mut same_source = declared.iter().filter(|cache| *cache.source() == source);
         let known =
-            same_source.find_map(|cache| (cache.clone() as Arc<dyn Any + Send + Sync>).downcast().ok());
-        known.unwrap_or_else(|| {
-            let cache = SharedCache::new(source);
+            declared.iter().find(|cache| *cache.source() == source && cache.decoder.output == decoder.output);
+        known.cloned().unwrap_or_else(|| {
+            let cache = SharedCache::new(source, decoder);
             declared.push(cache.clone());
             cache
         })
     }
 
-    pub(crate) fn declared(&self) -> Vec<Arc<dyn AnyCache>> {
+    pub(crate) fn declared(&self) -> Vec<Arc<SharedCache>> {
         self.declared.lock().clone()
     }
 
@@ -95,7 +92,7 @@ impl Caches {
     }
 
     /// A declared cache of every object of `resource`, at any version and with any view.
-    pub(crate) fn covering(&self, resource: &Resource) -> Option<Arc<dyn AnyCache>> {
+    pub(crate) fn covering(&self, resource: &Resource) -> Option<Arc<SharedCache>> {
         let covers = |source: &Source| {
             source.is_everything()
                 && source.resource.group == resource.group
@@ -109,12 +106,12 @@ impl Caches {
         let caches = self.declared();
         Arc::new(move |write: &Entry, answer: &[u8]| {
             let concerned = caches.iter().filter(|cache| write.is_about(&cache.source().resource));
-            concerned.filter_map(|cache| tell(&**cache, write, answer)).collect()
+            concerned.filter_map(|cache| tell(cache, write, answer)).collect()
         })
     }
 
     /// Keeps `cache` current until `scope` stops or the returned token is cancelled.
-    pub(crate) fn inform(&self, cache: Arc<dyn AnyCache>, scope: &Scope) -> CancellationToken {
+    pub(crate) fn inform(&self, cache: Arc<SharedCache>, scope: &Scope) -> CancellationToken {
         let stop = scope.token().child_token();
         let name = format!("informer of {}", cache.source().resource);
         let is_discovered = !self.declared.lock().iter().any(|declared| Arc::ptr_eq(declared, &cache));
@@ -127,7 +124,7 @@ impl Caches {
             turns: is_discovered.then(|| self.turns.clone()),
             watches_long: matches!(short_watch, Some(Err(_))),
         };
-        let informer = stop.clone().run_until_cancelled_owned(cache.inform(deps));
+        let informer = stop.clone().run_until_cancelled_owned(Box::pin(informer::run(cache, deps)));
         scope.spawn(name, async {
             informer.await;
             drop(short_watch);
@@ -137,7 +134,7 @@ impl Caches {
 }
 
 /// Returns the cache's name and the object's UID if the cache's selector leaves the object out.
-fn tell(cache: &dyn AnyCache, write: &Entry, answer: &[u8]) -> Option<(String, String)> {
+fn tell(cache: &SharedCache, write: &Entry, answer: &[u8]) -> Option<(String, String)> {
     let is_in_doubt = !cache.source().is_everything() && matches!(write.effect, Effect::Stored(_));
     let object = is_in_doubt.then(|| serde_json::from_slice::<Value>(answer).unwrap_or_default());
     let left_out = object.as_ref().filter(|object| !cache.source().selects(object));

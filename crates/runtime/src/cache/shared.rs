@@ -1,47 +1,46 @@
 //! One cache, as its informer writes it and its controllers read it.
 
-use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use regent_base::lifecycle::Moment;
 use tokio::sync::{oneshot, watch};
 
-use super::informer::{self, InformerDeps};
 use super::objects::{Objects, Transition};
 use super::read_set::{self, Need};
 use super::store::Indexer;
 use super::undecodable::{Entry, Undecodable};
-use super::{CacheMark, Change, Health, IndexKey, Key, Meta, Source, Status, Version, View};
+use super::{CacheMark, Change, Decoder, Health, IndexKey, Key, Meta, Object, Source, Status, Version};
 use crate::client::journal::Effect;
 
 type Subscriber<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
 
 /// The typed reads cannot return an undecodable object. If one may belong in the answer, the running reconcile
 /// does not know enough, and its writes are held until that object changes.
-pub(crate) struct SharedCache<V> {
+pub(crate) struct SharedCache {
     source: Source,
-    objects: RwLock<Objects<V>>,
-    subscribers: RwLock<Vec<Subscriber<V>>>,
+    pub(super) decoder: Decoder,
+    objects: RwLock<Objects>,
+    subscribers: RwLock<Vec<Subscriber<dyn Object>>>,
     meta_subscribers: RwLock<Vec<Subscriber<Meta>>>,
     status: watch::Sender<Status>,
 }
 
 /// A list's objects, gathered beside the store so that readers never see half of it. An object that has not
 /// changed is only pointed to, so a relist needs little more memory than the cache has.
-pub(super) struct Listing<V> {
-    pub(super) entries: Vec<Entry<V>>,
+pub(super) struct Listing {
+    pub(super) entries: Vec<Entry>,
     pub(super) version: Version,
     /// When it began, if it is consistent. One from the server's own cache may lag.
     pub(super) consistent_at: Option<Moment>,
 }
 
-impl<V: View> SharedCache<V> {
-    pub(crate) fn new(source: Source) -> Arc<Self> {
+impl SharedCache {
+    pub(crate) fn new(source: Source, decoder: Decoder) -> Arc<Self> {
         Arc::new(Self {
             source,
+            decoder,
             objects: RwLock::default(),
             subscribers: RwLock::default(),
             meta_subscribers: RwLock::default(),
@@ -49,7 +48,7 @@ impl<V: View> SharedCache<V> {
         })
     }
 
-    pub(crate) fn get(&self, key: &Key) -> Option<Arc<V>> {
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<dyn Object>> {
         match self.objects.read().get(key)? {
             Entry::Decoded(object) => Some(object),
             Entry::Undecodable(object) => {
@@ -59,10 +58,10 @@ impl<V: View> SharedCache<V> {
         }
     }
 
-    /// The objects under any of `terms`, all from one instant.
-    pub(crate) fn find<'a>(&self, index_keys: impl IntoIterator<Item = IndexKey<'a>>) -> Vec<Arc<V>> {
+    /// The objects under any of `index_keys`, all from one instant.
+    pub(crate) fn find(&self, index_keys: &[IndexKey<'_>]) -> Vec<Arc<dyn Object>> {
         let (objects, mut found) = (self.objects.read(), Vec::new());
-        for index_key in index_keys {
+        for &index_key in index_keys {
             found.extend(objects.decoded.find(index_key).cloned());
             let missed = objects.undecodable().filter(|object| object.may_have(index_key));
             missed.for_each(|object| read_set::lacks(&self.source, object, Need::Certain));
@@ -71,43 +70,48 @@ impl<V: View> SharedCache<V> {
     }
 
     /// For a reader who may or may not need every object.
-    pub(crate) fn list(&self, need: Need) -> Vec<Arc<V>> {
+    pub(crate) fn list(&self, need: Need) -> Vec<Arc<dyn Object>> {
         let objects = self.objects.read();
         objects.undecodable().for_each(|object| read_set::lacks(&self.source, object, need));
         objects.decoded.iter().cloned().collect()
     }
 
     /// Returns the number by which [`Self::find_indexed`] knows it.
-    pub(crate) fn add_index(&self, indexer: Indexer<V>) -> usize {
+    pub(crate) fn add_index(&self, indexer: Indexer) -> usize {
         self.objects.write().decoded.add_index(indexer)
     }
 
     /// In `namespace`, or in any if that is empty.
-    pub(crate) fn find_indexed(&self, index: usize, namespace: &str, value: &str) -> Vec<Arc<V>> {
+    pub(crate) fn find_indexed(&self, index: usize, namespace: &str, value: &str) -> Vec<Arc<dyn Object>> {
         let objects = self.objects.read();
         let is_here = |meta: &Meta| namespace.is_empty() || *meta.key.namespace == *namespace;
         let missed = objects.undecodable().filter(|object| is_here(&object.meta));
         missed.for_each(|object| read_set::lacks(&self.source, object, Need::Possible));
-        objects.decoded.find_indexed(index, value).filter(|object| is_here(object.meta())).cloned().collect()
+        objects
+            .decoded
+            .find_indexed(index, value)
+            .filter(|object| is_here(object.metadata()))
+            .cloned()
+            .collect()
     }
 
     /// Calls `subscriber` after each later change, on the informer's task. It must be quick.
-    pub(crate) fn subscribe(&self, subscriber: impl Fn(Change<'_, V>) + Send + Sync + 'static) {
-        self.subscribers.write().push(Box::new(subscriber));
+    pub(crate) fn subscribe(&self, subscriber: Subscriber<dyn Object>) {
+        self.subscribers.write().push(subscriber);
     }
 
     /// Fills a cache that has no informer.
-    pub(crate) fn fill(&self, objects: Vec<V>) {
-        let entries = objects.into_iter().map(|object| Entry::Decoded(Arc::new(object))).collect();
+    pub(crate) fn fill(&self, objects: Vec<Arc<dyn Object>>) {
+        let entries = objects.into_iter().map(Entry::Decoded).collect();
         self.replace(Listing { entries, version: Version::Number(0), consistent_at: Some(Moment::now()) });
     }
 
     #[cfg(test)]
-    pub(crate) fn put(&self, object: V) {
+    pub(crate) fn put(&self, object: impl Object + 'static) {
         self.put_entry(Entry::Decoded(Arc::new(object)));
     }
 
-    pub(super) fn put_entry(&self, entry: Entry<V>) {
+    pub(super) fn put_entry(&self, entry: Entry) {
         let transition = self.objects.write().put(entry);
         self.announce(&transition);
     }
@@ -128,21 +132,21 @@ impl<V: View> SharedCache<V> {
     }
 
     /// Takes the objects' lock as proof that no event can slip between setting a mark and checking it.
-    fn check_mark(&self, objects: &Objects<V>) {
+    fn check_mark(&self, objects: &Objects) {
         self.status.send_if_modified(|status| {
             status.awaited.take_if(|mark| objects.progress.has_reached(mark)).is_some()
         });
     }
 
     /// The cached entry if it is this very version, for a [`Listing`].
-    pub(super) fn reuse(&self, entry: Entry<V>) -> Entry<V> {
-        let is_alike = |cached: &Entry<V>| {
+    pub(super) fn reuse(&self, entry: Entry) -> Entry {
+        let is_alike = |cached: &Entry| {
             cached.meta() == entry.meta() && std::mem::discriminant(cached) == std::mem::discriminant(&entry)
         };
         self.objects.read().get(&entry.meta().key).filter(is_alike).unwrap_or(entry)
     }
 
-    pub(super) fn replace(&self, Listing { entries, version, consistent_at }: Listing<V>) {
+    pub(super) fn replace(&self, Listing { entries, version, consistent_at }: Listing) {
         let mut objects = self.objects.write();
         let listed: HashSet<&Key> = entries.iter().map(|entry| &entry.meta().key).collect();
         let gone = objects.metas().map(|meta| &meta.key).filter(|key| !listed.contains(key));
@@ -173,18 +177,18 @@ impl<V: View> SharedCache<V> {
         self.objects.read().undecodable().len()
     }
 
-    fn announce(&self, Transition { old, new, old_decoded }: &Transition<V>) {
+    fn announce(&self, Transition { old, new, old_decoded }: &Transition) {
         let new_decoded = match new {
             Some(Entry::Decoded(object)) => Some(&**object),
             _ => None,
         };
-        tell(&self.subscribers.read(), V::meta, old_decoded.as_deref(), new_decoded);
+        tell(&self.subscribers.read(), |object| object.metadata(), old_decoded.as_deref(), new_decoded);
         let [old, new] = [old, new].map(|entry| entry.as_ref().map(Entry::meta));
         tell(&self.meta_subscribers.read(), |meta| meta, old, new);
     }
 }
 
-fn tell<T>(subscribers: &[Subscriber<T>], meta: fn(&T) -> &Meta, old: Option<&T>, new: Option<&T>) {
+fn tell<T: ?Sized>(subscribers: &[Subscriber<T>], meta: fn(&T) -> &Meta, old: Option<&T>, new: Option<&T>) {
     let is_replaced = old.zip(new).is_some_and(|(old, new)| meta(old).uid != meta(new).uid);
     let steps = if is_replaced { [(old, None), (None, new)] } else { [(old, new), (None, None)] };
     let changes = steps.map(|(old, new)| Change::between(old, new, meta));
@@ -193,67 +197,23 @@ fn tell<T>(subscribers: &[Subscriber<T>], meta: fn(&T) -> &Meta, old: Option<&T>
     }
 }
 
-/// A cache of any view, seen through its objects' metadata. That includes the undecodable ones.
-pub(crate) trait AnyCache: Any + Send + Sync {
-    fn source(&self) -> &Source;
-
-    fn status(&self) -> watch::Receiver<Status>;
-
-    fn make_optional(&self);
-
-    /// Makes the cache unfresh until it shows all that was committed before `moment`: by reaching `mark` if
-    /// there is one, or else by a list that begins no earlier.
-    fn catch_up(&self, moment: Moment, mark: Option<CacheMark>);
-
-    /// Makes the cache unfresh until it is listed again, and drops its mark: what it holds may never have happened.
-    fn discard(&self);
-
-    /// `None` unless the cache can vouch for all that it was told to expect.
-    fn mark(&self) -> Option<CacheMark>;
-
-    fn awaits_deletion(&self) -> bool;
-
-    /// Whether it has yet to show a write of this process.
-    fn lags(&self) -> bool;
-
-    /// They resolve when it shows every write that this process has made so far.
-    fn wait_for_all(&self) -> Vec<oneshot::Receiver<()>>;
-
-    /// Takes note of a write that the cache must come to show, for the sake of its mark.
-    fn expect(&self, effect: &Effect);
-
-    /// Expects a write and, unless the cache shows it already, returns something that resolves when it does.
-    fn wait_for(&self, effect: &Effect) -> Option<oneshot::Receiver<()>>;
-
-    fn get_meta(&self, key: &Key) -> Option<Meta>;
-
-    fn find_meta(&self, index_key: IndexKey<'_>) -> Vec<Meta>;
-
-    /// `visit` runs under the cache's lock, so it must not read the cache.
-    fn each_meta(&self, visit: &mut dyn FnMut(&Meta));
-
-    fn undecodable(&self) -> Vec<Arc<Undecodable>>;
-
-    fn subscribe_meta(&self, subscriber: Subscriber<Meta>);
-
-    /// Keeps the cache current for as long as it is polled.
-    fn inform(self: Arc<Self>, deps: InformerDeps) -> BoxFuture<'static, ()>;
-}
-
-impl<V: View> AnyCache for SharedCache<V> {
-    fn source(&self) -> &Source {
+/// Its state, and its objects' metadata. That includes the undecodable ones.
+impl SharedCache {
+    pub(crate) fn source(&self) -> &Source {
         &self.source
     }
 
-    fn status(&self) -> watch::Receiver<Status> {
+    pub(crate) fn status(&self) -> watch::Receiver<Status> {
         self.status.subscribe()
     }
 
-    fn make_optional(&self) {
+    pub(crate) fn make_optional(&self) {
         self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_optional, true));
     }
 
-    fn catch_up(&self, moment: Moment, mark: Option<CacheMark>) {
+    /// Makes the cache unfresh until it shows all that was committed before `moment`: by reaching `mark` if
+    /// there is one, or else by a list that begins no earlier.
+    pub(crate) fn catch_up(&self, moment: Moment, mark: Option<CacheMark>) {
         let objects = self.objects.read();
         self.status.send_modify(|status| {
             // A first list that is still under way may be too old as well, so it is no reason to skip this.
@@ -265,12 +225,14 @@ impl<V: View> AnyCache for SharedCache<V> {
         self.check_mark(&objects);
     }
 
-    fn discard(&self) {
+    /// Makes the cache unfresh until it is listed again, and drops its mark: what it holds may never have happened.
+    pub(crate) fn discard(&self) {
         self.objects.write().progress.forget_changes();
         self.catch_up(Moment::now(), None);
     }
 
-    fn mark(&self) -> Option<CacheMark> {
+    /// `None` unless the cache can vouch for all that it was told to expect.
+    pub(crate) fn mark(&self) -> Option<CacheMark> {
         let objects = self.objects.read();
         objects
             .progress
@@ -278,23 +240,26 @@ impl<V: View> AnyCache for SharedCache<V> {
             .filter(|_| self.status.borrow().is_fresh() && !objects.waiters.await_deletion())
     }
 
-    fn awaits_deletion(&self) -> bool {
+    pub(crate) fn awaits_deletion(&self) -> bool {
         self.objects.read().waiters.await_deletion()
     }
 
-    fn lags(&self) -> bool {
+    /// Whether it has yet to show a write of this process.
+    pub(crate) fn lags(&self) -> bool {
         let objects = self.objects.read();
         objects.progress.expected().is_some() || objects.waiters.await_deletion()
     }
 
-    fn wait_for_all(&self) -> Vec<oneshot::Receiver<()>> {
+    /// They resolve when it shows every write that this process has made so far.
+    pub(crate) fn wait_for_all(&self) -> Vec<oneshot::Receiver<()>> {
         let objects = &mut *self.objects.write();
         let mut waits = objects.waiters.for_every_deletion();
         waits.extend(objects.progress.expected().map(|version| objects.waiters.for_version(version)));
         waits
     }
 
-    fn expect(&self, effect: &Effect) {
+    /// Takes note of a write that the cache must come to show, for the sake of its mark.
+    pub(crate) fn expect(&self, effect: &Effect) {
         match effect {
             // No waiter, since those would pile up in a cache that has stopped moving.
             Effect::Stored(version) => self.objects.write().progress.changed(*version),
@@ -302,7 +267,8 @@ impl<V: View> AnyCache for SharedCache<V> {
         }
     }
 
-    fn wait_for(&self, effect: &Effect) -> Option<oneshot::Receiver<()>> {
+    /// Expects a write and, unless the cache shows it already, returns something that resolves when it does.
+    pub(crate) fn wait_for(&self, effect: &Effect) -> Option<oneshot::Receiver<()>> {
         let objects = &mut *self.objects.write();
         match effect {
             Effect::Stored(version) => {
@@ -320,27 +286,24 @@ impl<V: View> AnyCache for SharedCache<V> {
         }
     }
 
-    fn get_meta(&self, key: &Key) -> Option<Meta> {
+    pub(crate) fn get_meta(&self, key: &Key) -> Option<Meta> {
         self.objects.read().get(key).map(|entry| entry.meta().clone())
     }
 
-    fn find_meta(&self, index_key: IndexKey<'_>) -> Vec<Meta> {
+    pub(crate) fn find_meta(&self, index_key: IndexKey<'_>) -> Vec<Meta> {
         self.objects.read().find_metas(index_key).cloned().collect()
     }
 
-    fn each_meta(&self, visit: &mut dyn FnMut(&Meta)) {
+    /// `visit` runs under the cache's lock, so it must not read the cache.
+    pub(crate) fn each_meta(&self, visit: &mut dyn FnMut(&Meta)) {
         self.objects.read().metas().for_each(visit);
     }
 
-    fn undecodable(&self) -> Vec<Arc<Undecodable>> {
+    pub(crate) fn undecodable(&self) -> Vec<Arc<Undecodable>> {
         self.objects.read().undecodable().cloned().collect()
     }
 
-    fn subscribe_meta(&self, subscriber: Subscriber<Meta>) {
+    pub(crate) fn subscribe_meta(&self, subscriber: Subscriber<Meta>) {
         self.meta_subscribers.write().push(subscriber);
-    }
-
-    fn inform(self: Arc<Self>, deps: InformerDeps) -> BoxFuture<'static, ()> {
-        Box::pin(informer::run(self, deps))
     }
 }

@@ -10,12 +10,12 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::shared::Listing;
 use super::undecodable::Entry;
 use super::wire::{Items, Lines};
-use super::{AnyCache, IndexKey, Key, Metadata, SharedCache, Version, View};
+use super::{Decoder, IndexKey, Key, Metadata, Object, SharedCache, Version, View};
 use crate::client::Resource;
 use crate::client::journal::Effect;
 
-fn cache() -> Arc<SharedCache<Metadata>> {
-    SharedCache::new(Resource::new("", "v1", "pods", "Pod").into())
+fn cache() -> Arc<SharedCache> {
+    SharedCache::new(Resource::new("", "v1", "pods", "Pod").into(), Decoder::of_view::<Metadata>())
 }
 
 fn object(name: &str, uid: &str, version: u64, owner: &str) -> Metadata {
@@ -26,7 +26,7 @@ fn object(name: &str, uid: &str, version: u64, owner: &str) -> Metadata {
     Metadata::decode(json.to_string().as_bytes()).unwrap()
 }
 
-fn relist(cache: &SharedCache<Metadata>, objects: Vec<Metadata>, version: u64, began: Moment) {
+fn relist(cache: &SharedCache, objects: Vec<Metadata>, version: u64, began: Moment) {
     let entries = objects.into_iter().map(|object| cache.reuse(Entry::Decoded(Arc::new(object)))).collect();
     cache.replace(Listing { entries, version: Version::Number(version), consistent_at: Some(began) });
 }
@@ -38,7 +38,7 @@ fn is_waiting(waiter: &mut Receiver<()>) -> bool {
 #[test]
 fn the_index_follows_changes() {
     let cache = cache();
-    let owned_by = |owner| cache.find([IndexKey::Owner(owner)]).len();
+    let owned_by = |owner| cache.find(&[IndexKey::Owner(owner)]).len();
     cache.put(object("a", "1", 1, "x"));
     cache.put(object("b", "2", 2, "x"));
     cache.put(object("a", "1", 3, "y"));
@@ -63,10 +63,12 @@ fn a_relist_announces_exactly_what_differs() {
     }
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = seen.clone();
-    cache.subscribe(move |change| {
-        let uid = |object: Option<&Metadata>| object.map_or("-".into(), |object| object.0.uid.to_string());
+    cache.subscribe(Box::new(move |change| {
+        let uid = |object: Option<&dyn Object>| {
+            object.map_or("-".into(), |object| object.metadata().uid.to_string())
+        };
         log.lock().push(format!("{}>{}", uid(change.old), uid(change.new)));
-    });
+    }));
     let now = [("same", "1", 1), ("changed", "2", 7), ("replaced", "5", 8), ("new", "6", 9)];
     relist(&cache, now.map(|(name, uid, version)| object(name, uid, version, "x")).into(), 9, Moment::now());
     assert_eq!(*seen.lock(), ["3>-", "2>2", "4>-", "->5", "->6"]);
@@ -106,12 +108,12 @@ fn only_a_list_that_began_after_the_write_ends_the_wait() {
 }
 
 /// Whether `successor` may be acted on, given what `leader` would leave for it.
-fn has_caught_up(successor: &SharedCache<Metadata>, leader: &SharedCache<Metadata>) -> bool {
+fn has_caught_up(successor: &SharedCache, leader: &SharedCache) -> bool {
     successor.catch_up(Moment::now() + std::time::Duration::from_secs(1), Some(leader.mark().unwrap()));
     successor.status().borrow().is_fresh()
 }
 
-fn listed(names: &[&str], version: u64) -> Arc<SharedCache<Metadata>> {
+fn listed(names: &[&str], version: u64) -> Arc<SharedCache> {
     let cache = cache();
     let objects = names.iter().zip(1..).map(|(name, version)| object(name, name, version, "x"));
     relist(&cache, objects.collect(), version, Moment::now());

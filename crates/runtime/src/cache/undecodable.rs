@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{IndexKey, Meta, Metadata, Text, View};
+use super::{Decoder, IndexKey, Meta, Metadata, Object, Text, View};
 use crate::json::DecodeError;
 
 #[derive(Debug)]
@@ -19,16 +19,17 @@ pub(crate) struct Undecodable {
 }
 
 /// What a cache holds under one key.
-pub(super) enum Entry<V> {
-    Decoded(Arc<V>),
+#[derive(Clone)]
+pub(super) enum Entry {
+    Decoded(Arc<dyn Object>),
     Undecodable(Arc<Undecodable>),
 }
 
-impl<V: View> Entry<V> {
+impl Entry {
     /// Fails only for something that does not even have a name.
-    pub(super) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
-        let decode_error = match catch_unwind(|| V::decode(json)) {
-            Ok(Ok(object)) => return Ok(Self::Decoded(Arc::new(object))),
+    pub(super) fn decode(Decoder { decode, .. }: Decoder, json: &[u8]) -> Result<Self, DecodeError> {
+        let decode_error = match catch_unwind(|| decode(json)) {
+            Ok(Ok(object)) => return Ok(Self::Decoded(object)),
             Ok(Err(error)) => DecodeError::from(error),
             Err(_) => DecodeError::Panic,
         };
@@ -38,22 +39,13 @@ impl<V: View> Entry<V> {
 
     pub(super) fn meta(&self) -> &Meta {
         match self {
-            Self::Decoded(object) => object.meta(),
+            Self::Decoded(object) => object.metadata(),
             Self::Undecodable(object) => &object.meta,
         }
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self.meta(), other.meta())
-    }
-}
-
-impl<V> Clone for Entry<V> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Decoded(object) => Self::Decoded(object.clone()),
-            Self::Undecodable(object) => Self::Undecodable(object.clone()),
-        }
     }
 }
 

@@ -1,9 +1,6 @@
 //! What a cache keeps of an object, and the keys under which it can be found.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::{Meta, WireMeta};
 use crate::client::protobuf::{Message, meta::METADATA};
@@ -119,21 +116,5 @@ impl View for Metadata {
 
     fn meta(&self) -> &Meta {
         &self.0
-    }
-}
-
-/// A library user's own type, whole.
-pub(crate) struct Whole<K> {
-    meta: Meta,
-    pub(crate) object: Arc<K>,
-}
-
-impl<K: DeserializeOwned + Send + Sync + 'static> View for Whole<K> {
-    fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        Ok(Self { meta: Metadata::decode(json)?.0, object: crate::json::from_slice(json)? })
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
     }
 }

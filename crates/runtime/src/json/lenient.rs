@@ -11,8 +11,20 @@ use serde::de::{
     Visitor,
 };
 
+use super::path::note_failure_in;
+
 /// Wraps a deserializer, and in turn each visitor, seed and access that leads to a nested one.
 pub(super) struct Lenient<T>(pub(super) T);
+
+/// The elements or entries of a value, and how many have been read.
+struct Counted<A>(A, usize);
+
+impl<A> Counted<A> {
+    fn count<T, E>(&mut self, read: Result<T, E>) -> Result<T, E> {
+        self.1 += 1;
+        read.inspect_err(|_| note_failure_in(self.1 - 1))
+    }
+}
 
 /// Asks for an option first, which is how a deserializer is asked whether `null` comes next.
 macro_rules! or_empty {
@@ -158,11 +170,11 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Lenient<V> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.0.visit_seq(Lenient(items))
+        self.0.visit_seq(Counted(items, 0))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.0.visit_map(Lenient(entries))
+        self.0.visit_map(Counted(entries, 0))
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, value: A) -> Result<V::Value, A::Error> {
@@ -178,15 +190,16 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Lenient<S> {
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Lenient<A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Counted<A> {
     type Error = A::Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        self.0.next_element_seed(Lenient(seed))
+        let read = self.0.next_element_seed(Lenient(seed));
+        self.count(read)
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Lenient<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Counted<A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
@@ -194,7 +207,8 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Lenient<A> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.next_value_seed(Lenient(seed))
+        let read = self.0.next_value_seed(Lenient(seed));
+        self.count(read)
     }
 }
 
@@ -215,14 +229,14 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Lenient<A> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.newtype_variant_seed(Lenient(seed))
+        self.0.newtype_variant_seed(Lenient(seed)).inspect_err(|_| note_failure_in(0))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, A::Error> {
-        self.0.tuple_variant(length, Lenient(visitor))
+        self.0.tuple_variant(length, Lenient(visitor)).inspect_err(|_| note_failure_in(0))
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value, A::Error> {
-        self.0.struct_variant(fields, Lenient(visitor))
+        self.0.struct_variant(fields, Lenient(visitor)).inspect_err(|_| note_failure_in(0))
     }
 }

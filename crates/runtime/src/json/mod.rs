@@ -1,6 +1,7 @@
 //! Reads the API server's JSON as Go does: `null` is an empty value, and every time is a time.
 
 mod lenient;
+mod path;
 
 use std::{fmt, io};
 
@@ -57,17 +58,18 @@ pub(crate) fn from_str<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Res
 /// An error names the field, and never quotes its value.
 pub fn from_slice<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
     let mut reader = serde_json::Deserializer::from_slice(json);
+    path::forget();
     match T::deserialize(Lenient(&mut reader)) {
         Ok(value) => reader.end().map(|()| value),
-        Err(error) if error.is_syntax() || error.is_eof() => Err(error),
-        // Keeping track of the path is slow, so only a failure pays for it.
-        Err(_) => serde_path_to_error::deserialize(Lenient(&mut serde_json::Deserializer::from_slice(json)))
-            .map_err(|error| explain(&error)),
+        Err(error) => Err(explain(error, json)),
     }
 }
 
-fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> serde_json::Error {
-    let (mut field, text) = (error.path().to_string(), error.inner().to_string());
+fn explain(error: serde_json::Error, json: &[u8]) -> serde_json::Error {
+    if error.is_syntax() || error.is_eof() {
+        return error;
+    }
+    let (mut field, text) = (path::of_failure(json), error.to_string());
     let text = text.rsplit_once(" at line ").map_or(&*text, |(text, _)| text);
     // serde's own messages end in words of the type's. The rest of them, and all of any other, may be the value.
     let is_serdes =

@@ -75,6 +75,28 @@ fn an_error_names_the_field_and_never_its_value() {
 }
 
 #[test]
+fn an_error_of_a_types_own_check_names_its_field_wherever_that_stands() {
+    #[derive(Debug, Deserialize)]
+    #[serde(try_from = "u8")]
+    struct Even;
+
+    impl TryFrom<u8> for Even {
+        type Error = &'static str;
+
+        fn try_from(number: u8) -> Result<Self, Self::Error> {
+            number.is_multiple_of(2).then_some(Self).ok_or("odd")
+        }
+    }
+
+    let field =
+        |json| from_str::<BTreeMap<String, Vec<BTreeMap<String, Even>>>>(json).unwrap_err().to_string();
+    let unreadable = |field| format!("its field {field} has a value that cannot be read");
+    assert_eq!(field(r#"{"z": [], "a": [{}, {"y": 2, "b": 1}]}"#), unreadable("a[1].b"));
+    assert_eq!(field(r#"{"z": [{"y": 1, "b": 2}, {}], "a": []}"#), unreadable("z[0].y"));
+    assert_eq!(field("[]"), "its field . should be a map");
+}
+
+#[test]
 fn a_time_past_either_end_reads_as_that_end() {
     let [last, first] = [i64::MAX, i64::MIN].map(time_from_seconds).map(Some);
     let times = [

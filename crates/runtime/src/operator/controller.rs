@@ -2,8 +2,8 @@
 
 use std::error::Error;
 use std::fmt;
+use std::marker::PhantomData;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, TryFutureExt};
@@ -19,8 +19,8 @@ use crate::reconcile::{
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(1);
 
 /// Fails with what is wrong in the builder's calls.
-type Assemble<K, Q> =
-    Box<dyn FnOnce(ObjectOptions<K>, Hooks<Q>) -> Result<Reconciler<Q>, &'static str> + Send + Sync>;
+pub(super) type Assemble<Q> =
+    Box<dyn FnOnce(ObjectOptions, Hooks<Q>) -> Result<Reconciler<Q>, &'static str> + Send + Sync>;
 
 /// A function that brings objects of kind `K` to what they ask for, and what wakes it.
 ///
@@ -55,14 +55,25 @@ type Assemble<K, Q> =
 pub struct Controller<K, Q = Key> {
     settings: Settings,
     pub(crate) hooks: Hooks<Q>,
-    pub(super) objects: ObjectOptions<K>,
-    assemble: Assemble<K, Q>,
+    pub(super) objects: ObjectOptions,
+    assemble: Assemble<Q>,
+    kind: PhantomData<fn() -> K>,
 }
 
 impl Manager {
     /// Adds a controller.
     pub fn controller<K>(&mut self, controller: Controller<K, impl QueueKey>) -> &mut Self {
-        let Controller { settings, hooks, objects, assemble } = controller;
+        let Controller { settings, hooks, objects, assemble, .. } = controller;
+        self.assemble(settings, hooks, objects, assemble)
+    }
+
+    fn assemble<Q: QueueKey>(
+        &mut self,
+        settings: Settings,
+        hooks: Hooks<Q>,
+        objects: ObjectOptions,
+        assemble: Assemble<Q>,
+    ) -> &mut Self {
         match assemble(objects, hooks) {
             Ok(reconciler) => self.add(settings, reconciler),
             Err(problem) => self.refuse(format!("the controller {:?} {problem}", settings.name)),
@@ -87,7 +98,7 @@ impl<Q: QueueKey> Controller<(), Q> {
         let backlog: Backlog<Q> = Box::new(backlog);
         let reconcile: Step<Q, Action> =
             Box::new(move |key, context| reconcile(key, context).err_into().boxed());
-        let assemble = move |objects: ObjectOptions<()>, hooks| match objects.is_empty() {
+        let assemble = move |objects: ObjectOptions, hooks| match objects.is_empty() {
             true => Ok(Reconciler { reconcile, backlog, hooks }),
             false => Err(
                 "is keyed, and has no objects to own, filter, trigger or finalize; use `on`, or `Controller::new`",
@@ -105,23 +116,20 @@ impl<Q: QueueKey> Controller<(), Q> {
 
 /// What it reads, and what wakes it.
 impl<K, Q: QueueKey> Controller<K, Q> {
-    pub(super) fn assembled_by(name: &str, assemble: Assemble<K, Q>) -> Self {
+    pub(super) fn assembled_by(name: &str, assemble: Assemble<Q>) -> Self {
         Self {
             settings: Settings::new(name),
             hooks: Hooks::default(),
             objects: ObjectOptions::default(),
             assemble,
+            kind: PhantomData,
         }
     }
 
     /// Names a cache that it decides from, but that wakes nothing. It then starts only once that cache is current,
     /// and `/readyz` waits for it. Every other call that takes a cache implies this.
     pub fn reads<R: Send + Sync + 'static>(mut self, cache: &Cache<R>) -> Self {
-        for awaited in cache.awaited() {
-            if !self.settings.caches.iter().any(|known| Arc::ptr_eq(known, awaited)) {
-                self.settings.caches.push(awaited.clone());
-            }
-        }
+        cache.lens.add_awaited(&mut self.settings.caches);
         self
     }
 

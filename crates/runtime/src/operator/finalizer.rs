@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::cache::Meta;
+use crate::cache::{Meta, Object};
 use crate::client::{Patch, Resource};
 use crate::reconcile::{Context, Failure, Step};
 
-pub(super) struct Finalizer<K> {
+pub(super) struct Finalizer {
     pub(super) name: String,
-    pub(super) clean_up: Step<Arc<K>, ()>,
+    pub(super) clean_up: Step<Arc<dyn Object>, ()>,
 }
 
-impl<K> Finalizer<K> {
+impl Finalizer {
     /// Whether the object is to be reconciled, and needs no [`Self::step`].
     pub(super) fn is_in_place(&self, meta: &Meta) -> bool {
         !meta.is_deleting() && meta.has_finalizer(&self.name)
@@ -22,10 +22,10 @@ impl<K> Finalizer<K> {
     pub(super) async fn step(
         &self,
         resource: &Resource,
-        (object, meta): (Arc<K>, &Meta),
+        object: Arc<dyn Object>,
         context: Context,
     ) -> Result<(), Failure> {
-        let name = self.name.as_str();
+        let (name, meta) = (self.name.as_str(), object.metadata());
         let (kind, patch) = match meta.finalizers.iter().position(|it| **it == *name) {
             None if meta.is_deleting() => return Ok(()),
             // The version keeps others' finalizers from being lost. The change wakes the object again.
@@ -37,7 +37,7 @@ impl<K> Finalizer<K> {
             }
             // Without the version, since the clean-up may have written to the object.
             Some(index) => {
-                (self.clean_up)(object, context.clone()).await?;
+                (self.clean_up)(object.clone(), context.clone()).await?;
                 let path = format!("/metadata/finalizers/{index}");
                 let is_same = json!({"op": "test", "path": "/metadata/uid", "value": meta.uid});
                 let is_ours = json!({"op": "test", "path": path, "value": name});

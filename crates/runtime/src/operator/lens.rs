@@ -1,130 +1,163 @@
-//! One shared cache, seen as objects of a type. It hides whether that is a view, a whole object or metadata.
+//! The shared caches behind one [`Cache`](super::Cache), read without regard to the objects' type.
 
+use std::cmp::Reverse;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use crate::ObjectRef;
+use crate::cache::{CacheState, Change, IndexKey, Key, Meta, Need, Object, SharedCache, Status, note_read};
+use crate::client::Resource;
 
-use crate::cache::{AnyCache, Change, IndexKey, Key, Meta, Need, SharedCache, View, Whole};
-
-pub(super) type Values<T> = Arc<dyn Fn(&T) -> Vec<String> + Send + Sync>;
+pub(super) type Values = Arc<dyn Fn(&dyn Object) -> Vec<String> + Send + Sync>;
+pub(super) type Subscriber = Box<dyn Fn(Change<'_, dyn Object>) + Send + Sync>;
 /// Takes a Namespace, which may be empty, and a value.
-pub(super) type Finder<T> = Box<dyn Fn(&str, &str) -> Vec<Arc<T>> + Send + Sync>;
-pub(super) type Subscriber<T> = Arc<dyn Fn(Change<'_, T>) + Send + Sync>;
+pub(super) type Finder = Arc<dyn Fn(&str, &str) -> Vec<Arc<dyn Object>> + Send + Sync>;
 
-pub(crate) struct Part<T> {
-    pub(super) cache: Arc<dyn AnyCache>,
-    pub(super) lens: Box<dyn Lens<T>>,
+#[derive(Clone)]
+pub(super) struct Lens {
+    /// One for each Namespace that is watched by itself.
+    pub(super) parts: Arc<[Arc<SharedCache>]>,
+    pub(super) resource: Resource,
+    pub(super) shows: Shows,
+    pub(super) is_optional: bool,
 }
 
-pub(super) trait Lens<T>: Send + Sync {
-    /// With the metadata of that very version.
-    fn get(&self, key: &Key) -> Option<(Arc<T>, Meta)>;
-    fn object(&self, key: &Key) -> Option<Arc<T>>;
-    fn list(&self) -> Vec<Arc<T>>;
-    fn find(&self, keys: &[IndexKey<'_>]) -> Vec<Arc<T>>;
-    fn index(&self, values: Values<T>) -> Finder<T>;
-    fn subscribe(&self, subscriber: Subscriber<T>);
+#[derive(Clone, Copy)]
+pub(super) enum Shows {
+    /// With whether one who lists them needs the undecodable ones too.
+    Decoded(Need),
+    /// That of every object.
+    Metadata,
 }
 
-impl<V: View> Part<V> {
-    pub(crate) fn of_views(cache: Arc<SharedCache<V>>) -> Self {
-        let lens = Typed { cache: cache.clone(), own: |view| view, borrow: |view| view, need: Need::Certain };
-        Self { cache, lens: Box::new(lens) }
-    }
-}
-
-impl<K: DeserializeOwned + Send + Sync + 'static> Part<K> {
-    pub(crate) fn of_objects(cache: Arc<SharedCache<Whole<K>>>) -> Self {
-        let lens = Typed {
-            cache: cache.clone(),
-            own: |whole| whole.object.clone(),
-            borrow: |whole| &*whole.object,
-            need: Need::Possible,
-        };
-        Self { cache, lens: Box::new(lens) }
-    }
-}
-
-impl Part<Meta> {
-    pub(super) fn of_metadata(cache: Arc<dyn AnyCache>) -> Self {
-        Self { lens: Box::new(Metas(cache.clone())), cache }
-    }
-}
-
-struct Typed<V, T> {
-    cache: Arc<SharedCache<V>>,
-    own: fn(Arc<V>) -> Arc<T>,
-    borrow: fn(&V) -> &T,
-    /// Whether one who lists it needs every object.
-    need: Need,
-}
-
-impl<V: View, T: 'static> Lens<T> for Typed<V, T> {
-    fn get(&self, key: &Key) -> Option<(Arc<T>, Meta)> {
-        let cached = self.cache.get(key)?;
-        let meta = cached.meta().clone();
-        Some(((self.own)(cached), meta))
-    }
-
-    fn object(&self, key: &Key) -> Option<Arc<T>> {
-        self.cache.get(key).map(self.own)
-    }
-
-    fn list(&self) -> Vec<Arc<T>> {
-        self.cache.list(self.need).into_iter().map(self.own).collect()
-    }
-
-    fn find(&self, keys: &[IndexKey<'_>]) -> Vec<Arc<T>> {
-        self.cache.find(keys.iter().copied()).into_iter().map(self.own).collect()
-    }
-
-    fn index(&self, values: Values<T>) -> Finder<T> {
-        let (cache, own, borrow) = (self.cache.clone(), self.own, self.borrow);
-        let number = cache.add_index(Box::new(move |cached| values(borrow(cached))));
-        Box::new(move |namespace, value| {
-            cache.find_indexed(number, namespace, value).into_iter().map(own).collect()
+impl Lens {
+    pub(super) fn get(&self, key: &Key) -> Option<Arc<dyn Object>> {
+        self.read().find_map(|part| match self.shows {
+            Shows::Decoded(_) => part.get(key),
+            Shows::Metadata => part.get_meta(key).map(object),
         })
     }
 
-    fn subscribe(&self, subscriber: Subscriber<T>) {
-        let borrow = self.borrow;
-        self.cache.subscribe(move |change| subscriber(change.map(borrow)));
-    }
-}
-
-struct Metas(Arc<dyn AnyCache>);
-
-impl Lens<Meta> for Metas {
-    fn get(&self, key: &Key) -> Option<(Arc<Meta>, Meta)> {
-        self.0.get_meta(key).map(|meta| (Arc::new(meta.clone()), meta))
+    pub(super) fn list(&self) -> Vec<Arc<dyn Object>> {
+        self.gather(&mut |part| match self.shows {
+            Shows::Decoded(need) => part.list(need),
+            Shows::Metadata => {
+                let mut all = Vec::new();
+                part.each_meta(&mut |meta| all.push(object(meta.clone())));
+                all
+            }
+        })
     }
 
-    fn object(&self, key: &Key) -> Option<Arc<Meta>> {
-        self.0.get_meta(key).map(Arc::new)
+    pub(super) fn find(&self, keys: &[IndexKey<'_>]) -> Vec<Arc<dyn Object>> {
+        self.gather(&mut |part| match self.shows {
+            Shows::Decoded(_) => part.find(keys),
+            Shows::Metadata => keys.iter().flat_map(|key| part.find_meta(*key)).map(object).collect(),
+        })
     }
 
-    fn list(&self) -> Vec<Arc<Meta>> {
-        let mut all = Vec::new();
-        self.0.each_meta(&mut |meta| all.push(Arc::new(meta.clone())));
-        all
+    pub(super) fn keys(&self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for part in self.read() {
+            part.each_meta(&mut |meta| keys.push((Reverse(meta.version.number()), meta.key.clone())));
+        }
+        keys.sort_unstable();
+        keys.into_iter().map(|(_, key)| key).collect()
     }
 
-    fn find(&self, keys: &[IndexKey<'_>]) -> Vec<Arc<Meta>> {
-        keys.iter().flat_map(|key| self.0.find_meta(*key)).map(Arc::new).collect()
+    pub(super) fn undecodable(&self) -> Vec<Meta> {
+        self.read().flat_map(|part| part.undecodable()).map(|object| object.meta.clone()).collect()
     }
 
-    fn index(&self, values: Values<Meta>) -> Finder<Meta> {
-        let metas = Self(self.0.clone());
-        Box::new(move |namespace, value| {
-            let mut all = metas.list();
-            all.retain(|meta| {
-                ["", &meta.key.namespace].contains(&namespace) && values(meta).iter().any(|it| it == value)
+    pub(super) fn metadata(&self) -> Self {
+        Self { shows: Shows::Metadata, ..self.clone() }
+    }
+
+    pub(super) fn optional(&self) -> Self {
+        self.parts.iter().for_each(|part| part.make_optional());
+        Self { is_optional: true, ..self.clone() }
+    }
+
+    pub(super) fn object_ref(&self, key: &Key) -> Option<ObjectRef> {
+        let meta = self.parts.iter().find_map(|part| part.get_meta(key))?;
+        Some(ObjectRef::new(&self.resource, &meta))
+    }
+
+    pub(super) fn state(&self) -> CacheState {
+        let mut states = self.parts.iter().map(|part| part.status().borrow().state());
+        states.find(|state| *state != CacheState::Synced).unwrap_or(CacheState::Synced)
+    }
+
+    pub(super) async fn synced(&self) {
+        for part in self.parts.iter() {
+            let _ = part.status().wait_for(Status::is_fresh).await;
+        }
+    }
+
+    pub(super) fn index(&self, values: Values) -> Finder {
+        let this = self.clone();
+        if matches!(self.shows, Shows::Metadata) {
+            return Arc::new(move |namespace, value| {
+                let mut all = this.list();
+                all.retain(|object| {
+                    ["", &object.metadata().key.namespace].contains(&namespace)
+                        && values(&**object).iter().any(|it| it == value)
+                });
+                all
             });
-            all
+        }
+        let numbers: Vec<_> = self.parts.iter().map(|part| part.add_index(values.clone())).collect();
+        Arc::new(move |namespace, value| {
+            this.read()
+                .zip(&numbers)
+                .flat_map(|(part, number)| part.find_indexed(*number, namespace, value))
+                .collect()
         })
     }
 
-    fn subscribe(&self, subscriber: Subscriber<Meta>) {
-        self.0.subscribe_meta(Box::new(move |change| subscriber(change)));
+    pub(super) fn subscribe(&self, subscriber: Subscriber) {
+        let resource = self.resource.clone();
+        let contained = Arc::new(move |change: Change<'_, dyn Object>| {
+            // It runs on the informer's task, which one bad object must not end.
+            if catch_unwind(AssertUnwindSafe(|| subscriber(change))).is_err() {
+                tracing::error!(%resource, key = %change.key(), "a watch's function panicked");
+            }
+        });
+        for part in self.parts.iter() {
+            let contained = contained.clone();
+            match self.shows {
+                Shows::Decoded(_) => part.subscribe(Box::new(move |change| contained(change))),
+                Shows::Metadata => part.subscribe_meta(Box::new(move |change| {
+                    contained(change.map(|meta| Some(meta as &dyn Object)));
+                })),
+            }
+        }
     }
+
+    /// Adds what a controller that names it has to wait for.
+    pub(super) fn add_awaited(&self, awaited: &mut Vec<Arc<SharedCache>>) {
+        for part in self.parts.iter().filter(|_| !self.is_optional) {
+            if !awaited.iter().any(|known| Arc::ptr_eq(known, part)) {
+                awaited.push(part.clone());
+            }
+        }
+    }
+
+    /// Every read goes through this, so the running reconcile knows what it has decided from.
+    fn read(&self) -> impl Iterator<Item = &Arc<SharedCache>> {
+        self.parts.iter().inspect(|part| note_read(part, self.is_optional))
+    }
+
+    /// Without a copy in the usual case of one part.
+    fn gather(&self, from: &mut dyn FnMut(&SharedCache) -> Vec<Arc<dyn Object>>) -> Vec<Arc<dyn Object>> {
+        let all = self.read().map(|part| from(part)).reduce(|mut all, more| {
+            all.extend(more);
+            all
+        });
+        all.unwrap_or_default()
+    }
+}
+
+fn object(meta: Meta) -> Arc<dyn Object> {
+    Arc::new(meta)
 }

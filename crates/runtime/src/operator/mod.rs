@@ -13,7 +13,6 @@ mod watch;
 
 pub use cache::{Cache, Index};
 pub use controller::Controller;
-pub(crate) use lens::Part;
 #[cfg(feature = "clap")]
 pub use options::Options;
 pub use server::Server;

@@ -7,44 +7,29 @@ use futures::stream::{BoxStream, select_all};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
 
+use super::cache::{borrow, own};
+use super::controller::Assemble;
 use super::finalizer::Finalizer;
+use super::lens::Lens;
 use super::{Cache, Controller};
-use crate::cache::{Change, IndexKey, Key, Meta};
+use crate::cache::{Change, IndexKey, Key, Object};
 use crate::reconcile::{Action, Context, Failure, Hooks, ObjectRef, Queue, Reconciler, Step};
 
-type Predicate<K> = Box<dyn Fn(&Change<'_, K>) -> bool + Send + Sync>;
-type Filter<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+type Predicate = Box<dyn Fn(&Change<'_, dyn Object>) -> bool + Send + Sync>;
+type Filter = Box<dyn Fn(&dyn Object) -> bool + Send + Sync>;
 type Forget = Box<dyn Fn(&Key) + Send + Sync>;
 
-pub(super) struct ObjectOptions<K> {
-    predicates: Vec<Predicate<K>>,
-    filters: Vec<Filter<K>>,
+#[derive(Default)]
+pub(super) struct ObjectOptions {
+    predicates: Vec<Predicate>,
+    filters: Vec<Filter>,
     forgets: Vec<Forget>,
-    owned: Vec<Owned>,
+    owned: Vec<Lens>,
     triggers: Mutex<Vec<BoxStream<'static, Key>>>,
-    finalizer: Option<Finalizer<K>>,
+    finalizer: Option<Finalizer>,
 }
 
-struct Owned {
-    metadata: Cache<Meta>,
-    /// Reads the dependents of an owner.
-    look_up: Box<dyn Fn(&Meta) + Send + Sync>,
-}
-
-impl<K> Default for ObjectOptions<K> {
-    fn default() -> Self {
-        Self {
-            predicates: Vec::new(),
-            filters: Vec::new(),
-            forgets: Vec::new(),
-            owned: Vec::new(),
-            triggers: Mutex::default(),
-            finalizer: None,
-        }
-    }
-}
-
-impl<K> ObjectOptions<K> {
+impl ObjectOptions {
     pub(super) fn is_empty(&self) -> bool {
         let counts = [self.predicates.len(), self.filters.len(), self.forgets.len(), self.owned.len()];
         counts == [0; 4] && self.triggers.lock().is_empty() && self.finalizer.is_none()
@@ -62,20 +47,7 @@ impl<K: Send + Sync + 'static> Controller<K> {
         F: Future<Output = Result<Action, E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>> + 'static,
     {
-        Self::for_objects(
-            name,
-            objects,
-            Box::new(move |object, context| reconcile(object, context).err_into().boxed()),
-        )
-    }
-
-    fn for_objects(name: &str, objects: &Cache<K>, reconcile: Step<Arc<K>, Action>) -> Self {
-        let cache = objects.clone();
-        Self::assembled_by(
-            name,
-            Box::new(move |options, hooks| Ok(Objects { cache, reconcile, options }.assemble(hooks))),
-        )
-        .reads(objects)
+        Self::assembled_by(name, Objects::assembler(objects.lens.clone(), step(reconcile))).reads(objects)
     }
 
     /// Lets only those changes of its own objects wake it for which `predicate` holds. Several must all hold.
@@ -83,7 +55,7 @@ impl<K: Send + Sync + 'static> Controller<K> {
     /// With `|change| change.generation_changed()`, a write of the status does not wake the object again. Other
     /// caches, timers, a resync and the start of a term still wake it.
     pub fn when(mut self, predicate: impl Fn(&Change<'_, K>) -> bool + Send + Sync + 'static) -> Self {
-        self.objects.predicates.push(Box::new(predicate));
+        self.objects.predicates.push(Box::new(move |change| predicate(&change.map(borrow))));
         self
     }
 
@@ -91,7 +63,7 @@ impl<K: Send + Sync + 'static> Controller<K> {
     ///
     /// Such an object gets no finalizer. One that has it is still cleaned up when it is deleted.
     pub fn only(mut self, filter: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.objects.filters.push(Box::new(filter));
+        self.objects.filters.push(Box::new(move |object| borrow(object).is_some_and(&filter)));
         self
     }
 
@@ -104,9 +76,7 @@ impl<K: Send + Sync + 'static> Controller<K> {
 
     /// Wakes an object whenever one in `dependents` that names it as an owner comes, changes or goes.
     pub fn owns<R: Send + Sync + 'static>(mut self, dependents: &Cache<R>) -> Self {
-        let owned = dependents.clone();
-        let look_up = Box::new(move |owner: &Meta| drop(owned.find([IndexKey::Owner(&owner.uid)])));
-        self.objects.owned.push(Owned { metadata: dependents.metadata(), look_up });
+        self.objects.owned.push(dependents.lens.clone());
         self.reads(dependents)
     }
 
@@ -129,19 +99,35 @@ impl<K: Send + Sync + 'static> Controller<K> {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>> + 'static,
     {
-        let clean_up = Box::new(move |object, context| clean_up(object, context).err_into().boxed());
-        self.objects.finalizer = Some(Finalizer { name: name.into(), clean_up });
+        self.objects.finalizer = Some(Finalizer { name: name.into(), clean_up: step(clean_up) });
         self
     }
 }
 
-struct Objects<K> {
-    cache: Cache<K>,
-    reconcile: Step<Arc<K>, Action>,
-    options: ObjectOptions<K>,
+fn step<K, F, T, E>(work: impl Fn(Arc<K>, Context) -> F + Send + Sync + 'static) -> Step<Arc<dyn Object>, T>
+where
+    K: Send + Sync + 'static,
+    F: Future<Output = Result<T, E>> + Send + 'static,
+    T: Send + 'static,
+    E: Into<Failure> + 'static,
+{
+    Box::new(move |object, context| match own(object) {
+        Some(object) => work(object, context).err_into().boxed(),
+        None => std::future::ready(Err("the cache holds objects of another type".into())).boxed(),
+    })
 }
 
-impl<K: Send + Sync + 'static> Objects<K> {
+struct Objects {
+    cache: Lens,
+    reconcile: Step<Arc<dyn Object>, Action>,
+    options: ObjectOptions,
+}
+
+impl Objects {
+    fn assembler(cache: Lens, reconcile: Step<Arc<dyn Object>, Action>) -> Assemble<Key> {
+        Box::new(move |options, hooks| Ok(Self { cache, reconcile, options }.assemble(hooks)))
+    }
+
     fn assemble(self, mut hooks: Hooks<Key>) -> Reconciler<Key> {
         let this = Arc::new(self);
         let [starting, listening, listing] = [(); 3].map(|()| this.clone());
@@ -156,16 +142,17 @@ impl<K: Send + Sync + 'static> Objects<K> {
         }
     }
 
-    fn passes(&self, object: &K) -> bool {
+    fn passes(&self, object: &dyn Object) -> bool {
         self.options.filters.iter().all(|filter| filter(object))
     }
 
-    fn is_wanted(&self, object: &K, meta: &Meta) -> bool {
-        let holds_it = |finalizer: &Finalizer<K>| meta.is_deleting() && meta.has_finalizer(&finalizer.name);
+    fn is_wanted(&self, object: &dyn Object) -> bool {
+        let meta = object.metadata();
+        let holds_it = |finalizer: &Finalizer| meta.is_deleting() && meta.has_finalizer(&finalizer.name);
         self.passes(object) || self.options.finalizer.as_ref().is_some_and(holds_it)
     }
 
-    fn is_woken_by(&self, change: &Change<'_, K>) -> bool {
+    fn is_woken_by(&self, change: &Change<'_, dyn Object>) -> bool {
         let ObjectOptions { predicates, forgets, finalizer, .. } = &self.options;
         // No predicate may keep a finalizer from being added or removed, or memory from being dropped.
         let is_finalizing =
@@ -181,15 +168,16 @@ impl<K: Send + Sync + 'static> Objects<K> {
     fn subscribe(self: Arc<Self>, queue: &Queue<Key>) {
         for dependents in &self.options.owned {
             let (owners, queue) = (self.cache.metadata(), queue.clone());
-            dependents.metadata.subscribe(move |change| {
-                let references = change.both().flat_map(|dependent| dependent.owners.iter());
-                let found = owners.find(references.map(|owner| IndexKey::Uid(&owner.uid)));
-                queue.add_all(found.iter().map(|owner| owner.key.clone()));
-            });
+            dependents.metadata().subscribe(Box::new(move |change| {
+                let references = change.both().flat_map(|dependent| dependent.metadata().owners.iter());
+                let found = owners.find(&Vec::from_iter(references.map(|owner| IndexKey::Uid(&owner.uid))));
+                queue.add_all(found.iter().map(|owner| owner.metadata().key.clone()));
+            }));
         }
         let (this, queue) = (self.clone(), queue.clone());
-        self.cache
-            .subscribe(move |change| queue.add_all(this.is_woken_by(&change).then(|| change.key().clone())));
+        self.cache.subscribe(Box::new(move |change| {
+            queue.add_all(this.is_woken_by(&change).then(|| change.key().clone()))
+        }));
     }
 
     async fn listen(self: Arc<Self>, queue: Queue<Key>) {
@@ -206,32 +194,30 @@ impl<K: Send + Sync + 'static> Objects<K> {
         let mut keys = self.cache.keys();
         if !self.options.filters.is_empty() {
             // A filter that panics on one object costs that object's reconcile, and not the controller.
-            let is_wanted = |object: &K, meta: &Meta| {
-                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.is_wanted(object, meta)))
+            let is_wanted = |object: Arc<dyn Object>| {
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.is_wanted(&*object)))
                     .unwrap_or(true)
             };
-            keys.retain(|key| {
-                self.cache.get_with_meta(key).is_some_and(|(object, meta)| is_wanted(&object, &meta))
-            });
+            keys.retain(|key| self.cache.get(key).is_some_and(is_wanted));
         }
         keys
     }
 
     async fn reconcile(self: Arc<Self>, key: Key, mut context: Context) -> Result<Action, Failure> {
-        let cached = self.cache.get_with_meta(&key).filter(|(object, meta)| self.is_wanted(object, meta));
-        let Some((object, meta)) = cached else {
+        let cached = self.cache.get(&key).filter(|object| self.is_wanted(&**object));
+        let Some(object) = cached else {
             self.options.forgets.iter().for_each(|forget| forget(&key));
             return Ok(Action::await_change());
         };
+        let meta = object.metadata();
         // The cache may have moved on since the dispatcher looked.
-        context.object = Some(ObjectRef::new(self.cache.resource(), &meta));
+        context.object = Some(ObjectRef::new(&self.cache.resource, meta));
         // However the reconcile finds them, it would take a dependent that cannot be decoded for missing.
-        self.options.owned.iter().for_each(|dependents| (dependents.look_up)(&meta));
-        match self.options.finalizer.as_ref().filter(|finalizer| !finalizer.is_in_place(&meta)) {
-            Some(finalizer) => finalizer
-                .step(self.cache.resource(), (object, &meta), context)
-                .await
-                .map(|()| Action::await_change()),
+        self.options.owned.iter().for_each(|dependents| drop(dependents.find(&[IndexKey::Owner(&meta.uid)])));
+        match self.options.finalizer.as_ref().filter(|finalizer| !finalizer.is_in_place(meta)) {
+            Some(finalizer) => {
+                finalizer.step(&self.cache.resource, object, context).await.map(|()| Action::await_change())
+            }
             None => (self.reconcile)(object, context).await,
         }
     }

@@ -22,7 +22,7 @@ use super::shadow::Shadow;
 use super::{
     Action, Context, Failure, Metrics, Queue, QueueKey, Reconciler, SPAN_TARGET, Settings, with_causes,
 };
-use crate::cache::{AnyCache, Dependencies, History, ReadSet};
+use crate::cache::{Dependencies, History, ReadSet, SharedCache};
 use crate::client::precondition::Doubt;
 use crate::client::{self, divert, journal};
 
@@ -106,7 +106,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
         if tokio::time::timeout(limit, self.until_fresh()).await.is_ok() {
             return Ok(());
         }
-        let problem = |cache: &Arc<dyn AnyCache>| {
+        let problem = |cache: &Arc<SharedCache>| {
             let why = cache.status().borrow().explain(cache.source())?;
             Some(format!("the cache of {} did not sync within {limit:?}: {why}", cache.source()))
         };

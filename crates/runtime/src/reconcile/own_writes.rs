@@ -6,14 +6,14 @@ use std::time::Duration;
 use futures::future::{join_all, select};
 use regent_base::lifecycle::Moment;
 
-use crate::cache::{AnyCache, CacheState};
+use crate::cache::{CacheState, SharedCache};
 use crate::client::journal::{Effect, Entry};
 
 /// How long a watch may take to show a write before the cache is listed instead.
 const PATIENCE: Duration = Duration::from_secs(25);
 
 /// Returns when every cache shows the writes, or is unfresh until a list that will.
-pub(super) async fn until_shown(caches: &[Arc<dyn AnyCache>], writes: &[Entry]) {
+pub(super) async fn until_shown(caches: &[Arc<SharedCache>], writes: &[Entry]) {
     let written = Moment::now();
     let concerned =
         caches.iter().filter(|cache| writes.iter().any(|it| it.is_about(&cache.source().resource)));
@@ -33,7 +33,7 @@ pub(super) async fn until_shown(caches: &[Arc<dyn AnyCache>], writes: &[Entry]) 
     join_all(waits).await;
 }
 
-async fn until_shown_by(cache: &dyn AnyCache, writes: &[Entry]) {
+async fn until_shown_by(cache: &SharedCache, writes: &[Entry]) {
     let (mut versions, mut departures) = (Vec::new(), Vec::new());
     for write in writes.iter().filter(|write| write.is_about(&cache.source().resource)) {
         match write.hidden_from.iter().find(|(name, _)| *name == cache.source().to_string()) {

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cache::AnyCache;
+use crate::cache::SharedCache;
 
 pub(crate) struct Settings {
     /// In logs, health checks and reconcile metrics.
@@ -16,7 +16,7 @@ pub(crate) struct Settings {
     /// The account in `kube-system` that it acts as.
     pub(crate) service_account: Option<&'static str>,
     /// The caches that it waits for.
-    pub(crate) caches: Vec<Arc<dyn AnyCache>>,
+    pub(crate) caches: Vec<Arc<SharedCache>>,
     pub(crate) workers: usize,
     pub(crate) backoff: BackoffLimits,
     pub(crate) debounce: Duration,

@@ -8,7 +8,7 @@ use regent_base::lifecycle::Scope;
 use tokio_util::sync::CancellationToken;
 
 use crate::Manager;
-use crate::cache::{AnyCache, CacheState, Caches, Change, IndexKey, Key, Meta, Metadata, SharedCache};
+use crate::cache::{CacheState, Caches, Change, Decoder, IndexKey, Key, Meta, Metadata, SharedCache};
 use crate::client::Resource;
 
 pub struct LateCaches {
@@ -18,7 +18,7 @@ pub struct LateCaches {
 
 #[derive(Clone)]
 pub struct LateCache {
-    cache: Arc<dyn AnyCache>,
+    cache: Arc<SharedCache>,
     /// `None` for a declared cache, which others share.
     stop: Option<CancellationToken>,
 }
@@ -40,7 +40,8 @@ impl LateCaches {
     ) -> Option<LateCache> {
         let (informers, shared) = (self.informers.get()?, self.caches.covering(resource));
         let is_own = shared.is_none();
-        let cache = shared.unwrap_or_else(|| SharedCache::<Metadata>::new(resource.clone().into()));
+        let cache = shared
+            .unwrap_or_else(|| SharedCache::new(resource.clone().into(), Decoder::of_view::<Metadata>()));
         cache.subscribe_meta(Box::new(subscriber));
         Some(LateCache { stop: is_own.then(|| self.caches.inform(cache.clone(), informers)), cache })
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use regent_base::lifecycle::{Cause, Tree};
 use regent_base::serve::Check;
 
-use crate::cache::AnyCache;
+use crate::cache::SharedCache;
 use crate::election::{Campaign, DeadCaches};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -14,7 +14,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// neither takes a fault that it shares for health, nor a fault that has just ended for the leader's own.
 const PROVEN_WELL: Duration = Duration::from_secs(25);
 
-pub(super) async fn look_after(caches: Vec<Arc<dyn AnyCache>>, campaign: Campaign, tree: Tree) {
+pub(super) async fn look_after(caches: Vec<Arc<SharedCache>>, campaign: Campaign, tree: Tree) {
     let mut reported = Vec::new();
     loop {
         tokio::time::sleep(PERIOD).await;
@@ -46,7 +46,7 @@ pub(super) async fn look_after(caches: Vec<Arc<dyn AnyCache>>, campaign: Campaig
     }
 }
 
-pub(super) fn check(caches: Vec<Arc<dyn AnyCache>>) -> Check {
+pub(super) fn check(caches: Vec<Arc<SharedCache>>) -> Check {
     Check::new("watches", move || match caches.iter().find(|cache| cache.status().borrow().is_dead()) {
         Some(cache) => Err(format!("the cache of {} is dead", cache.source())),
         None => Ok(()),
@@ -54,7 +54,7 @@ pub(super) fn check(caches: Vec<Arc<dyn AnyCache>>) -> Check {
 }
 
 /// Strictly better, so that the Lease never comes back for the same reason.
-fn does_better(caches: &[Arc<dyn AnyCache>], leader: &DeadCaches) -> bool {
+fn does_better(caches: &[Arc<SharedCache>], leader: &DeadCaches) -> bool {
     let (shared, others): (Vec<_>, Vec<_>) =
         caches.iter().partition(|cache| leader.caches.contains(&cache.source().to_string()));
     shared.iter().any(|cache| cache.status().borrow().watching_for() >= Some(PROVEN_WELL))

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use regent_base::lifecycle::Moment;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cache::{AnyCache, Health, Status};
+use crate::cache::{Health, SharedCache, Status};
 use crate::election::{Acquired, Campaign, Marks};
 
 /// How long a release waits for our own watches to show our deletions. After that the successor lists.
@@ -17,7 +17,7 @@ const OWN_WATCH: Duration = Duration::from_millis(100);
 const MARK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The marks to leave for the next leader. Call it when no write is under way.
-pub(super) async fn marks(caches: &[Arc<dyn AnyCache>]) -> Marks {
+pub(super) async fn marks(caches: &[Arc<SharedCache>]) -> Marks {
     let give_up = Instant::now() + OWN_WATCH;
     while caches.iter().any(|cache| cache.awaits_deletion()) && Instant::now() < give_up {
         sleep(Duration::from_millis(1)).await;
@@ -27,7 +27,7 @@ pub(super) async fn marks(caches: &[Arc<dyn AnyCache>]) -> Marks {
 
 /// Holds every cache to the predecessor's mark, or to a new list. The returned task sees that through.
 pub(super) fn catch_up(
-    caches: Vec<Arc<dyn AnyCache>>,
+    caches: Vec<Arc<SharedCache>>,
     campaign: Campaign,
     acquisition: Arc<Acquired>,
 ) -> impl Future<Output = ()> {

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::service_notify::ServiceNotify;
 use super::{Supervisor, dead_caches, handover, overlap, undecodable};
-use crate::cache::{AnyCache, Health};
+use crate::cache::{Health, SharedCache};
 use crate::client::{Client, Rate, Resource, Writer};
 use crate::election::{Campaign, Candidate, FenceState, Fencing};
 use crate::manager::controllers::Entry;
@@ -205,13 +205,13 @@ impl Supervisor {
 }
 
 /// The built-in controllers also keep caches that they can work without. Of a library user's, we cannot tell.
-fn needed_caches(manager: &Manager) -> Vec<Arc<dyn AnyCache>> {
+fn needed_caches(manager: &Manager) -> Vec<Arc<SharedCache>> {
     let mut caches = manager.caches.declared();
     caches.retain(|cache| !manager.is_stock || is_awaited(manager, cache));
     caches
 }
 
-fn is_awaited(manager: &Manager, cache: &Arc<dyn AnyCache>) -> bool {
+fn is_awaited(manager: &Manager, cache: &Arc<SharedCache>) -> bool {
     manager.controllers.iter().flat_map(|entry| &entry.settings.caches).any(|other| Arc::ptr_eq(cache, other))
 }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::{Metrics, Settings};
-use crate::cache::{AnyCache, Key, Meta, Text};
+use crate::cache::{Key, Meta, SharedCache, Text};
 use crate::client::{Client, Resource};
 
 /// As many as client-go holds. Events that come faster than they can be written would only add to the server's load.
@@ -56,7 +56,7 @@ impl ObjectRef {
     }
 
     /// False if none of `caches` holds objects of its kind.
-    fn is_gone_from(&self, caches: &[Arc<dyn AnyCache>]) -> bool {
+    fn is_gone_from(&self, caches: &[Arc<SharedCache>]) -> bool {
         let key = Key { namespace: self.namespace.clone(), name: self.name.clone() };
         let is_of_kind = |it: &Resource| it.kind == self.kind && it.api_version() == self.api_version;
         let mut of_kind = caches.iter().filter(|cache| is_of_kind(&cache.source().resource)).peekable();

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::history::History;
 use super::{ObjectRef, Occurrence, Severity};
-use crate::cache::{AnyCache, Key, Metadata, SharedCache, View};
+use crate::cache::{Decoder, Key, Metadata, SharedCache, View};
 use crate::client::Resource;
 
 /// The message and count that would be stored.
@@ -59,9 +59,9 @@ fn an_object_is_forgotten_once_it_is_gone_and_quiet() {
 #[test]
 fn only_a_cache_of_its_kind_can_say_that_an_object_is_gone() {
     let pods = Resource::new("", "v1", "pods", "Pod");
-    let cache = SharedCache::new(pods.clone().into());
+    let cache = SharedCache::new(pods.clone().into(), Decoder::of_view::<Metadata>());
     cache.put(Metadata::decode(br#"{"metadata": {"namespace": "shop", "name": "web"}}"#).unwrap());
-    let caches: [Arc<dyn AnyCache>; 1] = [cache];
+    let caches: [Arc<SharedCache>; 1] = [cache];
     let is_gone = |resource, name: &str| {
         ObjectRef::unversioned(resource, &Key::new("shop", name), &"".into()).is_gone_from(&caches)
     };

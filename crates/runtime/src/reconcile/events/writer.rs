@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Occurrence;
 use super::history::{History, Series};
-use crate::cache::{AnyCache, Text};
+use crate::cache::{SharedCache, Text};
 use crate::client::{Api, Client, Error, Patch, Resource};
 use crate::reconcile::Settings;
 
@@ -33,7 +33,7 @@ pub(super) struct Writer {
     api: Api,
     events: Resource,
     history: History,
-    caches: Vec<Arc<dyn AnyCache>>,
+    caches: Vec<Arc<SharedCache>>,
     dropped: IntCounter,
     /// The last Namespace that refused an event because it is being deleted, and until when it would refuse others.
     closed: Option<(Text, Timestamp)>,
