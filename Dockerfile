@@ -31,6 +31,7 @@ COPY src src
 RUN touch src/lib.rs crates/*/src/lib.rs \
     && cargo install --locked --path=. --profile="$PROFILE" --target=host-tuple --no-track --root=/out/usr/local \
     && ln -s regent /out/usr/local/bin/kube-controller-manager \
+    && ln -s usr/local/bin/regent /out/go-runner \
     && install -D --mode=644 --target-directory=/out/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 
 FROM build AS pack

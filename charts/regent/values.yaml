@@ -30,7 +30,8 @@ fence:
   enabled: true
   # Whether to write only while the fence is live.
   required: false
-  # Turn this off if the Lease has its policy already, as from manifests/fence.yaml.
+  # A policy that the Lease has already, as from manifests/fence.yaml, is left as it is. `helm template` cannot see
+  # that, so turn this off there.
   installPolicy: true
 
 image:

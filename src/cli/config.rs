@@ -1,8 +1,10 @@
 //! What the flags add up to.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use regent_base::flag::Given;
 use regent_base::serve::metrics::LabelRule;
 use regent_controllers::{FeatureFlags, FeatureSource, Selection, Settings};
 use regent_runtime::unstable::serve::{self, KeyPairFiles};
@@ -36,6 +38,8 @@ pub(super) struct Config {
     pub(super) authorization_kubeconfig: Option<PathBuf>,
     pub(super) verbosity: u32,
     pub(super) log_format: log::Format,
+    /// Each flag's values as they were given, or its default.
+    pub(super) values: HashMap<&'static str, Vec<String>>,
     /// The flags that were given and change nothing.
     pub(super) without_effect: Vec<&'static Flag>,
 }
@@ -74,6 +78,19 @@ impl Config {
             leader_migration::check(file, &self.selection()?)?;
         }
         Ok(self)
+    }
+
+    pub(super) fn value(&self, flag: &str) -> Given<'_> {
+        Given(self.values.get(flag).map_or(&[], Vec::as_slice))
+    }
+
+    /// Whether it has the key of any signer.
+    pub(super) fn signs(&self) -> bool {
+        let keys = self
+            .values
+            .keys()
+            .filter(|flag| flag.starts_with("cluster-signing-") && flag.ends_with("key-file"));
+        keys.into_iter().any(|flag| !self.value(flag).text().is_empty())
     }
 
     pub(super) fn election(&self) -> Result<Option<Election>, UsageError> {

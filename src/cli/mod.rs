@@ -2,12 +2,14 @@
 
 #[cfg(test)]
 mod chart_data;
+mod check;
 mod config;
 mod configz;
 #[cfg(target_os = "linux")]
 mod dev;
 mod fence;
 mod flags;
+mod go_runner;
 mod heap;
 mod host;
 mod kubeconfig;
@@ -40,7 +42,15 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
     static_libc::use_built_in_sources();
-    dispatch(std::env::args_os().skip(1).collect()).into()
+    let mut arguments = std::env::args_os();
+    let program = std::path::PathBuf::from(arguments.next().unwrap_or_default());
+    if !program.ends_with(go_runner::NAME) {
+        return dispatch(arguments.collect()).into();
+    }
+    match go_runner::parse(arguments.collect()) {
+        Ok((log, arguments)) => manage_with(arguments, log).into(),
+        Err(error) => complain(&error, Exit::Usage).into(),
+    }
 }
 
 fn dispatch(arguments: Vec<OsString>) -> Exit {
@@ -51,6 +61,7 @@ fn dispatch(arguments: Vec<OsString>) -> Exit {
         "dev" => dev::run(rest),
         #[cfg(not(target_os = "linux"))]
         "dev" => complain(&"regent dev needs Linux", Exit::Usage),
+        "check" => check::run(rest),
         "fence" => fence::run(rest),
         "host" => host::run(rest),
         "status" => status::run(rest),
@@ -63,11 +74,15 @@ fn dispatch(arguments: Vec<OsString>) -> Exit {
 
 /// `regent [flags]`, without a subcommand.
 fn manage(arguments: Vec<OsString>) -> Exit {
+    manage_with(arguments, io::stderr())
+}
+
+fn manage_with(arguments: Vec<OsString>, log: impl Write + Send + 'static) -> Exit {
     let (major, minor) = KUBERNETES;
     match flags::parse(arguments) {
         Ok(Request::Help) => print(&flags::help()),
         Ok(Request::Version) => print(&format!("Regent v{VERSION} for Kubernetes v{major}.{minor}\n")),
-        Ok(Request::Run(config)) => run::run(*config),
+        Ok(Request::Run(config)) => run::run(*config, Box::new(log)),
         Err(error) => complain(&error, Exit::Usage),
     }
 }

@@ -6,11 +6,13 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use regent_base::lifecycle::{self, Exit, Notifier};
 use regent_controllers::{Selection, SetupError};
 use regent_runtime::unstable;
+use regent_runtime::unstable::status::Compatibility;
+use tokio::sync::watch;
 
 use super::config::Config;
 use super::flags::UsageError;
 use super::log::Log;
-use super::{VERSION, configz, heap, kubeconfig, process_metrics, server_version};
+use super::{VERSION, check, configz, heap, kubeconfig, process_metrics, server_version};
 use crate::Manager;
 
 /// Reconciles mostly wait for the API server. Each further thread costs memory, and CPU for waking the others.
@@ -18,7 +20,9 @@ const CORES_PER_WORKER: usize = 4;
 const MAX_WORKER_THREADS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(super) enum Failure {
+    #[error("cannot reach the API server: {0}; check --kubeconfig")]
+    Unreachable(String),
     #[error(transparent)]
     Usage(#[from] UsageError),
     #[error(transparent)]
@@ -32,24 +36,27 @@ enum Failure {
 }
 
 impl Failure {
-    fn exit(&self) -> Exit {
+    pub(super) fn exit(&self) -> Exit {
         match self {
             Self::Manager(error) => unstable::exit(error),
-            Self::Setup(SetupError::Metrics(_)) | Self::Metrics(_) | Self::Threads(_) => Exit::Failure,
+            Self::Setup(SetupError::Metrics(_))
+            | Self::Metrics(_)
+            | Self::Threads(_)
+            | Self::Unreachable(_) => Exit::Failure,
             Self::Usage(_) | Self::Setup(_) => Exit::Usage,
         }
     }
 }
 
-pub(super) fn run(config: Config) -> Exit {
-    let log = match Log::install(config.log_format, config.verbosity, io::stderr()) {
+pub(super) fn run(config: Config, output: Box<dyn io::Write + Send>) -> Exit {
+    let log = match Log::install(config.log_format, config.verbosity, output) {
         Ok(log) => log,
         Err(error) => {
             let _ = io::Write::write_all(&mut io::stderr(), format!("{}\n", Failure::from(error)).as_bytes());
             return Exit::Failure;
         }
     };
-    let exit = on_runtime(config, &log).map_or_else(
+    let exit = block_on(async { Ok(build(config, &log)?.run().await?) }).map_or_else(
         |failure| {
             tracing::error!("{failure}");
             failure.exit()
@@ -60,24 +67,42 @@ pub(super) fn run(config: Config) -> Exit {
     exit
 }
 
-fn on_runtime(config: Config, log: &Log) -> Result<(), Failure> {
+pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     // Each watched kind has a connection of its own, and systemd's soft limit is only 1,024 files.
     lifecycle::os::raise_file_limit();
     let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / CORES_PER_WORKER;
     let workers = workers.clamp(1, MAX_WORKER_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let outcome = runtime.block_on(async { Ok(build(config, log)?.run().await?) });
+    let outcome = runtime.block_on(work);
     // Dropping it would wait for blocking work, such as a name lookup that hangs.
     runtime.shutdown_background();
     outcome
 }
 
-fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
-    let selection = config.selection()?;
-    let connection = kubeconfig::main(&config)?;
+/// A manager in kube-controller-manager's place, with no controller yet.
+pub(super) fn connect(config: &mut Config) -> Result<Manager, Failure> {
+    let connection = kubeconfig::main(config)?;
     config.settings.authorities = connection.root_cert.clone().unwrap_or_default();
     let mut manager = Manager::new(connection)?;
-    unstable::stand_in_for_stock(&mut manager, Notifier::from_environment());
+    unstable::stand_in_for_stock(&mut manager);
+    if let (Some(qps), Some(burst)) = (config.qps, NonZeroU32::new(config.burst)) {
+        manager.rate_limit(qps, burst);
+    }
+    Ok(manager)
+}
+
+/// Returns where the API server's release will be.
+pub(super) fn add_controllers(
+    manager: &mut Manager,
+    config: &Config,
+) -> Result<watch::Receiver<Option<Compatibility>>, Failure> {
+    regent_controllers::install(manager, &config.selection()?, &config.settings)?;
+    Ok(server_version::follow(manager, config.settings.features.clone())?)
+}
+
+fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
+    let mut manager = connect(&mut config)?;
+    unstable::notify(&mut manager, Notifier::from_environment());
     let flusher = log.clone();
     manager
         .election(config.election()?)
@@ -86,9 +111,6 @@ fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
         .beside_caches("trimming the heap", heap::keep_trimmed());
     if config.shadow {
         manager.shadow(config.shadow_patience)?;
-    }
-    if let (Some(qps), Some(burst)) = (config.qps, NonZeroU32::new(config.burst)) {
-        manager.rate_limit(qps, burst);
     }
     if config.serving.port != 0 {
         unstable::serve_as_stock(
@@ -101,9 +123,11 @@ fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
     }
     process_metrics::register(manager.registry())?;
     log.register(manager.registry())?;
-    regent_controllers::install(&mut manager, &selection, &config.settings)?;
-    server_version::follow(&mut manager, config.settings.features.clone())?;
-    announce(&config, &selection);
+    let release = add_controllers(&mut manager, &config)?;
+    announce(&config, &config.selection()?);
+    if config.shadow {
+        check::keep_checking(&mut manager, config, release);
+    }
     Ok(manager)
 }
 

@@ -17,6 +17,8 @@ use tokio::sync::{Notify, watch};
 use crate::Manager;
 use crate::api::{Api, Path};
 
+/// In place of a release that the server withholds.
+pub(super) const UNKNOWN: &str = "unknown";
 /// Longer than a connection stays idle, so that each round has new ones, which a balancer spreads over its servers.
 const PERIOD: Duration = Duration::from_secs(60);
 const REQUESTS_A_ROUND: usize = 5;
@@ -27,7 +29,10 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
-pub(super) fn follow(manager: &mut Manager, features: FeatureSource) -> prometheus::Result<()> {
+pub(super) fn follow(
+    manager: &mut Manager,
+    features: FeatureSource,
+) -> prometheus::Result<watch::Receiver<Option<Compatibility>>> {
     let follower = Follower {
         api: manager.reader("version"),
         features,
@@ -39,7 +44,8 @@ pub(super) fn follow(manager: &mut Manager, features: FeatureSource) -> promethe
             manager.registry()
         )?,
     };
-    unstable::show_compatibility(manager, follower.report.subscribe());
+    let reports = follower.report.subscribe();
+    unstable::show_compatibility(manager, reports.clone());
     let term_began = Arc::new(Notify::new());
     let notifier = term_began.clone();
     manager.while_leading("server-version", async move |task| {
@@ -48,7 +54,7 @@ pub(super) fn follow(manager: &mut Manager, features: FeatureSource) -> promethe
         Ok::<_, Infallible>(())
     });
     manager.beside_caches("the server's version", async move { follower.run(&term_began).await });
-    Ok(())
+    Ok(reports)
 }
 
 struct Follower {
@@ -109,7 +115,7 @@ impl Follower {
 
     fn announce(&self, server: Option<Release>, shortfalls: Vec<String>) {
         let behaves_as = self.features.follow(server.unwrap_or(Release::OLDEST)).to_string();
-        let server = server.map_or("unknown".into(), |release| release.to_string());
+        let server = server.map_or(UNKNOWN.into(), |release| release.to_string());
         let report = Compatibility { server, behaves_as, shortfalls };
         if self.report.borrow().as_ref() == Some(&report) {
             return;

@@ -140,6 +140,9 @@ fn table(report: &Report) -> String {
     if !shortfalls.is_empty() {
         text += &format!("\n{}", columns(&shortfalls));
     }
+    if !report.findings.is_empty() {
+        text += &format!("\n{}", super::check::table(&report.findings));
+    }
     if let Some(shadow) = &report.shadow {
         let writes: Vec<_> =
             shadow.writes.iter().map(|write| [write.controller.clone(), write.to_string()]).collect();

@@ -167,7 +167,7 @@ fn help_and_version_are_commands_too_and_a_misspelt_command_gets_a_suggestion() 
         assert_eq!(run(command), (Some(0), run(flag).1), "{command}");
     }
     let help = run("help").1;
-    for command in ["dev", "fence", "host", "status", "help", "version"] {
+    for command in ["check", "dev", "fence", "host", "status", "help", "version"] {
         let is_described =
             |line: &str| line.trim_start().strip_prefix(command).is_some_and(|rest| rest.starts_with("  "));
         assert!(help.lines().any(is_described), "{command} has no line in {help}");

@@ -6,6 +6,7 @@ mod harness;
 
 mod cases;
 mod chaos;
+mod check;
 mod connecting;
 mod controllers;
 mod dev;

@@ -125,6 +125,28 @@ const ADDED: &[(&str, &[&str])] = &[
     ("only in the answer to a sharded list, which Regent never asks for", &["list_meta.shard_info"]),
 ];
 
+/// The schema lists no enum's values, but a text field's description usually names them. These are the fields whose
+/// description has gained a capitalised word.
+const REWORDED: &[(&str, &[&str])] = &[
+    ("new values, which are handled", &["device_taint.effect", "toleration.operator"]),
+    (
+        "behind the gate GenericWorkload, which is refused",
+        &["pod_resource_claim.resource_claim_template_name", "pod_resource_claim_status.resource_claim_name"],
+    ),
+    (
+        "no new value",
+        &[
+            "cel_device_selector.expression",
+            "config_map_key_selector.key",
+            "device_constraint.distinct_attribute",
+            "device_constraint.match_attribute",
+            "pod_spec.preemption_policy",
+            "resource_pool.name",
+            "rolling_update_stateful_set_strategy.max_unavailable",
+        ],
+    ),
+];
+
 fn sources() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"]);
@@ -136,19 +158,41 @@ fn sources() -> PathBuf {
     Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("src")
 }
 
-/// The fields of each type, by its module and its file's name.
-fn types(release: &Path) -> BTreeMap<(&'static str, String), BTreeSet<String>> {
+/// Each field's description if it holds text, and otherwise nothing.
+type Fields = BTreeMap<String, String>;
+
+/// By each type's module and its file's name.
+fn types(release: &Path) -> BTreeMap<(&'static str, String), Fields> {
     let mut types = BTreeMap::new();
     for module in MODULES {
         for file in std::fs::read_dir(release.join(module)).unwrap().map(|entry| entry.unwrap().path()) {
-            let source = std::fs::read_to_string(&file).unwrap();
-            let fields = source
-                .lines()
-                .filter_map(|line| Some(line.strip_prefix("    pub ")?.split_once(": ")?.0.into()));
-            types.insert((*module, file.file_stem().unwrap().display().to_string()), fields.collect());
+            let (mut fields, mut description) = (Fields::new(), String::new());
+            for line in std::fs::read_to_string(&file).unwrap().lines() {
+                match line.strip_prefix("    pub ").and_then(|field| field.split_once(": ")) {
+                    Some((name, kind)) => {
+                        let is_text = kind.contains("String") && !kind.contains("Map");
+                        fields.insert(name.into(), if is_text { description.clone() } else { String::new() });
+                    }
+                    None if line.starts_with("    ///") => description += &line[7..],
+                    None => description.clear(),
+                }
+            }
+            types.insert((*module, file.file_stem().unwrap().display().to_string()), fields);
         }
     }
     types
+}
+
+/// The first word of a sentence does not count.
+fn has_new_name(old: &str, new: &str) -> bool {
+    let words = |text: &str| {
+        Vec::from_iter(
+            text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from),
+        )
+    };
+    let known = words(&old.to_lowercase());
+    let mut inner = new.split(". ").flat_map(|sentence| words(sentence).into_iter().skip(1));
+    inner.any(|word| word.starts_with(char::is_uppercase) && !known.contains(&word.to_lowercase()))
 }
 
 #[test]
@@ -163,14 +207,22 @@ fn every_field_that_is_newer_than_the_tested_release_is_accounted_for_and_none_i
     );
 
     let (tested, newest) = (types(&sources.join(TESTED)), types(&sources.join(NEWEST)));
-    let mut added = BTreeSet::new();
+    let (mut added, mut reworded) = (BTreeSet::new(), BTreeSet::new());
     for (key @ (_, name), known) in &tested {
-        let new = newest.get(key).map(|fields| fields - known).unwrap_or_default();
+        let fields = newest.get(key).into_iter().flatten();
+        let changed = fields
+            .clone()
+            .filter(|(field, text)| known.get(*field).is_some_and(|old| has_new_name(old, text)));
+        reworded.extend(changed.map(|(field, _)| format!("{name}.{field}")));
+        let new = Vec::from_iter(fields.map(|(field, _)| field).filter(|field| !known.contains_key(*field)));
         assert!(new.is_empty() || !REBUILT.contains(&&**name), "a write of a {name} would drop {new:?}");
         added.extend(new.iter().map(|field| format!("{name}.{field}")));
     }
-    let listed = BTreeSet::from_iter(ADDED.iter().flat_map(|(_, fields)| *fields).map(ToString::to_string));
-    assert_eq!(added, listed);
+    let listed = |all: &[(&str, &[&str])]| {
+        BTreeSet::from_iter(all.iter().flat_map(|(_, fields)| *fields).map(ToString::to_string))
+    };
+    assert_eq!(added, listed(ADDED));
+    assert_eq!(reworded, listed(REWORDED));
     for name in REBUILT {
         assert!(tested.keys().any(|(_, known)| known == name), "there is no type {name}");
     }

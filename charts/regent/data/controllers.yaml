@@ -53,8 +53,10 @@ deployment-controller:
   account: "deployment-controller"
   watches: ["deployments.apps","limitranges","namespaces","pods","replicasets.apps","resourcequotas","serviceaccounts"]
 device-taint-eviction-controller:
-  built: false
-  byDefault: false
+  built: true
+  byDefault: true
+  account: "device-taint-eviction-controller"
+  watches: ["devicetaintrules.resource.k8s.io","pods","resourceclaims.resource.k8s.io","resourceslices.resource.k8s.io"]
 disruption-controller:
   built: true
   byDefault: true
@@ -104,8 +106,10 @@ job-controller:
   account: "job-controller"
   watches: ["jobs.batch","limitranges","namespaces","pods","resourcequotas","serviceaccounts"]
 kube-apiserver-serving-clustertrustbundle-publisher-controller:
-  built: false
-  byDefault: false
+  built: true
+  byDefault: true
+  account: "kube-apiserver-serving-clustertrustbundle-publisher"
+  watches: ["clustertrustbundles.certificates.k8s.io"]
 legacy-serviceaccount-token-cleaner-controller:
   built: true
   byDefault: true
@@ -171,8 +175,10 @@ pod-garbage-collector-controller:
   account: "pod-garbage-collector"
   watches: ["namespaces","nodes","pods"]
 podcertificaterequest-cleaner-controller:
-  built: false
-  byDefault: false
+  built: true
+  byDefault: true
+  account: "podcertificaterequestcleaner"
+  watches: ["podcertificaterequests.certificates.k8s.io"]
 podgroup-protection-controller:
   built: false
   byDefault: false
@@ -202,7 +208,7 @@ resourcequota-controller:
   byDefault: true
   alias: "resourcequota"
   account: "resourcequota-controller"
-  watches: ["*.*","apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","persistentvolumeclaims","pods","resourceclaims.resource.k8s.io","resourcequotas","services"]
+  watches: ["*.*","apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","deviceclasses.resource.k8s.io","persistentvolumeclaims","pods","resourceclaims.resource.k8s.io","resourcequotas","services"]
 root-ca-certificate-publisher-controller:
   built: true
   byDefault: true
@@ -210,8 +216,10 @@ root-ca-certificate-publisher-controller:
   account: "root-ca-cert-publisher"
   watches: ["configmaps","namespaces"]
 selinux-warning-controller:
-  built: false
+  built: true
   byDefault: false
+  account: "selinux-warning-controller"
+  watches: ["csidrivers.storage.k8s.io","persistentvolumeclaims","persistentvolumes","pods"]
 service-cidr-controller:
   built: true
   byDefault: true
@@ -240,8 +248,11 @@ statefulset-controller:
   account: "statefulset-controller"
   watches: ["controllerrevisions.apps","limitranges","namespaces","persistentvolumeclaims","pods","resourcequotas","serviceaccounts","statefulsets.apps"]
 storage-version-migrator-controller:
-  built: false
-  byDefault: false
+  built: true
+  byDefault: true
+  alias: "svm"
+  account: "storage-version-migrator-controller"
+  watches: ["apiservices.apiregistration.k8s.io","customresourcedefinitions.apiextensions.k8s.io","storageversionmigrations.storagemigration.k8s.io"]
 storageversion-garbage-collector-controller:
   built: false
   byDefault: false

@@ -11,6 +11,8 @@ daemon-set-controller:
   reads: {"controllerrevisions.apps":["get","list","watch"],"daemonsets.apps":["get","list","watch"],"nodes":["list","watch"],"pods":["list","watch"]}
 deployment-controller:
   reads: {"deployments.apps":["get","list","watch"],"pods":["get","list","watch"],"replicasets.apps":["get","list","watch"]}
+device-taint-eviction-controller:
+  reads: {"deviceclasses.resource.k8s.io":["get","list","watch"],"devicetaintrules.resource.k8s.io":["get","list","watch"],"pods":["get","list","watch"],"resourceclaims.resource.k8s.io":["get","list","watch"],"resourceslices.resource.k8s.io":["get","list","watch"]}
 disruption-controller:
   reads: {"*/scale.*":["get"],"deployments.apps":["get","list","watch"],"poddisruptionbudgets.policy":["get","list","watch"],"replicasets.apps":["get","list","watch"],"replicationcontrollers":["get","list","watch"],"statefulsets.apps":["get","list","watch"]}
 endpoint-controller:
@@ -29,6 +31,8 @@ horizontal-pod-autoscaler:
   reads: {"*.custom.metrics.k8s.io":["get","list","watch"],"*.external.metrics.k8s.io":["get","list","watch"],"*/scale.*":["get"],"horizontalpodautoscalers.autoscaling":["get","list","watch"],"pods":["list","watch"],"pods.metrics.k8s.io":["list","watch"]}
 job-controller:
   reads: {"jobs.batch":["get","list","watch"],"pods":["list","watch"]}
+kube-apiserver-serving-clustertrustbundle-publisher:
+  reads: {"clustertrustbundles.certificates.k8s.io":["list","watch"]}
 legacy-service-account-token-cleaner:
   reads: {}
 namespace-controller:
@@ -39,6 +43,8 @@ persistent-volume-binder:
   reads: {"events":["watch"],"nodes":["list","watch"],"persistentvolumeclaims":["get","list","watch"],"persistentvolumes":["get","list","watch"],"pods":["get","list","watch"],"services":["get"],"storageclasses.storage.k8s.io":["get","list","watch"]}
 pod-garbage-collector:
   reads: {"nodes":["get","list","watch"],"pods":["list","watch"]}
+podcertificaterequestcleaner:
+  reads: {"podcertificaterequests.certificates.k8s.io":["get","list","watch"]}
 pv-protection-controller:
   reads: {"persistentvolumes":["get","list","watch"]}
 pvc-protection-controller:
@@ -65,6 +71,8 @@ service-controller:
   reads: {"nodes":["list","watch"],"services":["get","list","watch"]}
 statefulset-controller:
   reads: {"controllerrevisions.apps":["get","list","watch"],"persistentvolumeclaims":["get","list","watch"],"pods":["get","list","watch"],"statefulsets.apps":["get","list","watch"]}
+storage-version-migrator-controller:
+  reads: {"*.*":["list","watch"]}
 ttl-after-finished-controller:
   reads: {"jobs.batch":["get","list","watch"]}
 ttl-controller:

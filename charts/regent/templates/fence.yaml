@@ -13,11 +13,16 @@
 {{- if .Values.fence.installPolicy }}
 {{- range .Files.Get "data/fence.yaml" | replace "the-lease" $lease | splitList "\n---\n" }}
 {{- with fromYaml . }}
+{{- /* Helm refuses to take over an object that it did not make, such as one from manifests/fence.yaml. */}}
+{{- $installed := lookup .apiVersion .kind "" .metadata.name }}
+{{- $owner := list (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $installed) (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $installed) }}
+{{- if or (not $installed) (eq (join "/" $owner) (print $.Release.Namespace "/" $.Release.Name)) }}
 {{- $_ := set .metadata "labels" (include "regent.labels" $ | fromYaml) }}
 {{- /* Once the last such policy or its binding is deleted, a new one protects nothing until the API server restarts. */}}
 {{- $_ := set .metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 ---
 {{ toYaml . }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

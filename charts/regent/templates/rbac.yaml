@@ -15,6 +15,12 @@ for a controller that follows discovery are of everything. A shadow also makes t
   {{- range $resource, $more := $needed }}
     {{- $_ := set $verbs $resource (concat (get $verbs $resource | default list) $more | uniq | sortAlpha) }}
   {{- end }}
+{{- end }}
+{{- /* A shadow's check reads these. Events tell it which of the leader's creates fail too. */}}
+{{- if not $leads }}
+  {{- range list "events" "nodes" "pods" }}
+    {{- $_ := set $verbs . (append (get $verbs . | default list) "list" | uniq | sortAlpha) }}
+  {{- end }}
 {{- end -}}
 
 apiVersion: v1

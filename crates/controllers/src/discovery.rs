@@ -34,6 +34,7 @@ pub(super) struct Kind {
 pub(super) enum Verb {
     List,
     Watch,
+    Patch,
     Delete,
     DeleteCollection,
     #[serde(other)]

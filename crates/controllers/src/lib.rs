@@ -19,6 +19,7 @@ mod discovery;
 mod expiry;
 mod features;
 mod flags;
+mod gated;
 mod index;
 mod label;
 mod managed;
@@ -41,6 +42,7 @@ mod workload;
 
 pub use features::{FeatureFlags, FeatureSource, Release};
 pub use flags::{AnyFlag, FlagError, FlagInfo, Settings};
+pub use node::ipam::would_allocate;
 pub use registry::{flags, service_accounts};
 pub use selection::{Selection, UnknownController};
 pub use setup::{SetupError, install};

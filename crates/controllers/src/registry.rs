@@ -8,8 +8,6 @@ use crate::{apps, auth, autoscaling, batch, core, devices, network, node, policy
 
 const CLOUD: &str = "it needs a cloud provider, and a cloud-controller-manager does that work";
 const GATED: &str = "it serves a feature gate that Regent lacks";
-const OPTIONAL: &str =
-    "it is off by default, and only reports; run it in a kube-controller-manager of its own";
 
 /// By name.
 pub(crate) const ROWS: &[ControllerSpec] = &[
@@ -22,7 +20,7 @@ pub(crate) const ROWS: &[ControllerSpec] = &[
     batch::cronjob::SPEC,
     apps::daemonset::SPEC,
     apps::deployment::SPEC,
-    ControllerSpec::absent("device-taint-eviction-controller", GATED),
+    devices::taints::SPEC,
     policy::disruption::SPEC,
     network::endpoints::SPEC,
     network::slices::SPEC,
@@ -31,7 +29,7 @@ pub(crate) const ROWS: &[ControllerSpec] = &[
     core::garbage::SPEC,
     autoscaling::SPEC,
     batch::job::SPEC,
-    ControllerSpec::absent("kube-apiserver-serving-clustertrustbundle-publisher-controller", GATED),
+    auth::trust_bundle::SPEC,
     auth::legacy::SPEC,
     core::namespace::SPEC,
     node::ipam::SPEC,
@@ -43,7 +41,7 @@ pub(crate) const ROWS: &[ControllerSpec] = &[
     storage::protection::VOLUMES_SPEC,
     storage::protection::CLAIMS_SPEC,
     core::pod_garbage::SPEC,
-    ControllerSpec::absent("podcertificaterequest-cleaner-controller", GATED),
+    auth::certificates::pod_requests::SPEC,
     ControllerSpec::absent("podgroup-protection-controller", GATED),
     apps::replicaset::SPEC,
     apps::replicaset::LEGACY_SPEC,
@@ -51,13 +49,13 @@ pub(crate) const ROWS: &[ControllerSpec] = &[
     ControllerSpec::absent("resourcepoolstatusrequest-controller", GATED),
     policy::quota::SPEC,
     auth::root_ca::SPEC,
-    ControllerSpec::absent("selinux-warning-controller", OPTIONAL),
+    storage::selinux::SPEC,
     network::service_cidr::SPEC,
     ControllerSpec::absent("service-lb-controller", CLOUD).alias("service"),
     auth::account::SPEC,
     auth::token::SPEC,
     apps::statefulset::SPEC,
-    ControllerSpec::absent("storage-version-migrator-controller", GATED),
+    core::migration::SPEC,
     ControllerSpec::absent("storageversion-garbage-collector-controller", GATED).alias("storage-version-gc"),
     node::eviction::SPEC,
     auth::bootstrap::CLEANER_SPEC,
@@ -72,9 +70,10 @@ pub(crate) struct ControllerSpec {
     pub(crate) name: &'static str,
     /// The name that it had before 1.28.
     pub(crate) alias: Option<&'static str>,
-    /// Whether `*` selects it. Not so for those that stock leaves off, or starts only with a cloud provider
-    /// or a feature gate.
+    /// Whether `*` selects it. Not so for those that stock leaves off, or that we lack.
     pub(crate) by_default: bool,
+    /// Whether it runs only while a feature gate is on.
+    pub(crate) is_gated: bool,
     /// Or why we have none.
     pub(crate) build: Result<Build, &'static str>,
     /// The ServiceAccount that stock's role for it is bound to. Without one it acts as the manager.
@@ -97,6 +96,7 @@ impl ControllerSpec {
             name,
             alias: None,
             by_default: false,
+            is_gated: false,
             build: Err(why),
             account: None,
             flags: &[],
@@ -114,6 +114,10 @@ impl ControllerSpec {
 
     pub(crate) const fn on_request(self) -> Self {
         Self { by_default: false, ..self }
+    }
+
+    pub(crate) const fn gated(self) -> Self {
+        Self { is_gated: true, ..self }
     }
 
     pub(crate) const fn flags(self, flags: &'static [&'static dyn AnyFlag]) -> Self {

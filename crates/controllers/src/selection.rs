@@ -35,6 +35,11 @@ impl Selection {
         self.builders().map(|(row, _)| row.name).collect()
     }
 
+    /// Without those that run only while a feature gate is on.
+    pub fn ungated(&self) -> Self {
+        Self(self.0.iter().copied().filter(|row| !row.is_gated).collect())
+    }
+
     /// The selected controllers that we lack, each with the reason.
     pub fn missing(&self) -> Vec<(&'static str, &'static str)> {
         self.0.iter().filter_map(|row| Some((row.name, row.build.err()?))).collect()
@@ -92,10 +97,10 @@ mod tests {
             .filter_map(|row| row.split('`').next())
             .filter(|name| name.ends_with("-controller"))
             .collect();
-        let kubeadms = resolve("*,bootstrapsigner,tokencleaner").unwrap();
+        let everything = resolve("*,bootstrapsigner,tokencleaner,selinux-warning-controller").unwrap();
         assert_eq!(
-            (Vec::from_iter(std::collections::BTreeSet::from_iter(documented)), kubeadms.missing()),
-            (kubeadms.all(), Vec::new())
+            (Vec::from_iter(std::collections::BTreeSet::from_iter(documented)), everything.missing()),
+            (everything.all(), Vec::new())
         );
     }
 }

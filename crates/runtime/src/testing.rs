@@ -184,11 +184,7 @@ fn answer(request: Request<Bytes>, objects: &HashMap<String, Bytes>) -> Response
             "",
             "a fixture answers only a GET of one object; read a cache".into(),
         ),
-        (&Method::GET, None) => refusal(
-            StatusCode::NOT_FOUND,
-            "NotFound",
-            format!("{} {:?} not found", address.plural, address.name),
-        ),
+        (&Method::GET, None) => divert::missing(&address),
         _ => divert::divert(request),
     }
 }

@@ -11,7 +11,6 @@ const PROFILER: &str = "Regent has no Go profiler";
 #[rustfmt::skip]
 pub(super) const COMPATIBILITY: &[Flag] = &[
     harmless("min-compatibility-version", List, "no gate that Regent follows depends on it"),
-    harmless("concurrent-device-taint-eviction-syncs", Int, "Regent lacks that controller"),
     checked("enable-leader-migration", Bool, "Regent has none of the cloud controllers that it moves, and takes no second Lease",
         |c, v| v.bool().map(|on| c.migrates_leaders = on)),
     checked("leader-migration-config", Text, "a file that moves a controller which Regent runs is refused",

@@ -3,6 +3,7 @@
 //! An honoured flag's row holds the code that applies it, so none can be listed and then forgotten. The flags of
 //! controllers are declared beside those, and join the table here.
 
+mod compare;
 mod dormant;
 mod manager;
 mod parse;
@@ -15,8 +16,9 @@ use std::sync::LazyLock;
 use regent_base::flag::{Fix, Given, Kind};
 use regent_controllers::{AnyFlag, FlagError};
 
+pub(super) use self::compare::{Difference, differences};
 pub(super) use self::manager::is_object_name;
-pub(super) use self::parse::{Assignment, Request, assignment, help, parse};
+pub(super) use self::parse::{Assignment, Request, assignment, help, parse, read_leniently};
 use super::config::Config;
 
 type Section = (&'static str, Vec<Flag>);

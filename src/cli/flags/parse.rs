@@ -9,7 +9,8 @@ use super::{Effect, Flag, Given, Kind, SECTIONS, Target, UsageError, all};
 use crate::cli::config::Config;
 
 /// `cli::main` runs them, and they parse their own arguments. They are here for the help and for suggestions.
-const SUBCOMMANDS: [(&str, &str); 6] = [
+const SUBCOMMANDS: [(&str, &str); 7] = [
+    ("check", "say whether this cluster is safe to move to Regent with these flags"),
     ("dev", "run a local API server with simulated nodes and two replicas"),
     ("fence", "print the admission policy that refuses a deposed leader's writes"),
     ("host", "supervise processes on this machine"),
@@ -64,19 +65,35 @@ pub(in crate::cli) struct Assignment {
 pub(in crate::cli) fn assignment(arguments: Vec<String>) -> Option<Assignment> {
     const DECIDING: [&str; 4] =
         ["controllers", "leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace"];
-    let mut arguments = normalize(arguments.into_iter().map(OsString::from).collect()).ok()?;
-    // Another release of stock has flags that we do not know.
-    arguments.retain(|argument| {
-        let name = argument.strip_prefix("--").and_then(|flag| flag.split('=').next());
-        name.is_none_or(|name| all().any(|flag| flag.name == name))
-    });
-    let matches = command().try_get_matches_from(arguments).ok()?;
-    let mut config = Config::default();
+    let ((matches, _), mut config) = (match_known(arguments)?, Config::default());
     for flag in all().filter(|flag| DECIDING.contains(&flag.name)) {
         flag.read(values(&matches, flag.name), &mut config).ok()?;
     }
     let lease = config.lease.elect.then_some((config.lease.namespace, config.lease.name));
     Some(Assignment { lease, controllers: config.controllers })
+}
+
+/// Another manager's command line, with a complaint for each flag that Regent would refuse.
+pub(in crate::cli) fn read_leniently(arguments: Vec<String>) -> Option<(Config, Vec<String>)> {
+    let ((matches, unknown), mut config) = (match_known(arguments)?, Config::default());
+    let mut refused = Vec::from_iter(unknown.iter().map(|name| format!("--{name}: Regent has no such flag")));
+    // That one's file is on the other manager's machine.
+    for flag in all().filter(|flag| flag.name != "allow-metric-labels-manifest") {
+        let refusal = flag.read(values(&matches, flag.name), &mut config).err();
+        refused.extend(refusal.map(|fix| UsageError::flag(flag.name, fix).to_string()));
+    }
+    refused.extend(config.selection().err().map(|error| error.to_string()));
+    Some((config, refused))
+}
+
+/// Also returns the names that we do not know, as another release of stock has them.
+fn match_known(arguments: Vec<String>) -> Option<(ArgMatches, Vec<String>)> {
+    let mut arguments = normalize(arguments.into_iter().map(OsString::from).collect()).ok()?;
+    let name = |argument: &str| Some(argument.strip_prefix("--")?.split('=').next()?.to_owned());
+    let unknown =
+        arguments.extract_if(.., |it| name(it).is_some_and(|name| all().all(|flag| flag.name != name)));
+    let unknown = unknown.filter_map(|argument| name(&argument)).collect();
+    Some((command().try_get_matches_from(arguments).ok()?, unknown))
 }
 
 impl Flag {
@@ -88,6 +105,7 @@ impl Flag {
             }
             values.push(self.default.into());
         }
+        config.values.insert(self.name, values.clone());
         let given = Given(&values);
         given.validate(self.kind)?;
         // A burst means nothing without a rate, whose row comes first.

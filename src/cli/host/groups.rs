@@ -73,6 +73,8 @@ impl<'a> Group<'a> {
         // Another release of stock has controllers that we do not know.
         controllers.retain(|entry| !is_stock || Selection::resolve(std::slice::from_ref(entry)).is_ok());
         let selection = Selection::resolve(&controllers).map_err(|_| "--controllers has an unknown name")?;
+        // Whether those run depends on the cluster, and a file that was accepted must stay so when one is added.
+        let selection = selection.ungated();
         let controllers = if is_stock { selection.all() } else { selection.present() };
         Ok(Some(Self { spec, lease, controllers }))
     }

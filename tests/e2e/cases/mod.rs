@@ -57,9 +57,18 @@ async fn cases(cluster: &Cluster) -> Vec<Case> {
 #[test]
 fn every_controller_has_a_case() {
     let cases = catalog::all();
-    // The expander writes nothing but events.
+    // The first two write nothing but events. The others need a server with their gates, so they are in
+    // `differential::scenarios::later_controllers` and `controllers::gated`.
+    let others = [
+        "persistentvolume-expander",
+        "selinux-warning",
+        "device-taint",
+        "kube-apiserver-serving",
+        "podcertificaterequest",
+        "storage-version",
+    ];
     for controller in
-        regents_controllers().into_iter().filter(|name| *name != "persistentvolume-expander-controller")
+        regents_controllers().into_iter().filter(|name| !others.iter().any(|it| name.starts_with(it)))
     {
         let is_covered = cases
             .iter()

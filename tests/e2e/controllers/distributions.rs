@@ -48,6 +48,39 @@ async fn the_command_lines_of_kubeadm_k3s_rke2_and_k0s_start_every_controller() 
 }
 
 #[tokio::test]
+async fn the_command_lines_of_kind_kops_talos_and_kamaji_start_and_kops_gets_its_log_file() {
+    let cluster = Cluster::dedicated().await;
+    let (runner, log) = (cluster.directory().join("go-runner"), cluster.directory().join("kops.log"));
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_regent"), &runner).unwrap();
+    std::fs::write(&log, "earlier\n").unwrap();
+    let wrapper =
+        ["/usr/local/bin/kube-controller-manager", "--also-stdout", &format!("--log-file={}", log.display())];
+    let kops = wrapper.into_iter().fold(cluster.program(&runner), |launch, word| launch.subcommand(word));
+    for (launch, flags) in [
+        (cluster.regent(), "--enable-hostpath-provisioner=true --feature-gates=KubeletInUserNamespace=true"),
+        (
+            kops,
+            "--attach-detach-reconcile-sync-period=1m0s --cloud-provider=external --configure-cloud-routes=false \
+             --cloud-config=/etc/kubernetes/in-tree-cloud.config --enable-leader-migration=true --v=2",
+        ),
+        (
+            cluster.regent().without("--client-ca-file").subcommand("--use-service-account-credentials"),
+            "--tls-min-version=VersionTLS13 --profiling=false --terminated-pod-gc-threshold=100 --controllers=*",
+        ),
+        (cluster.regent(), "--cluster-name=tenant --allocate-node-cidrs=true --cloud-config="),
+    ] {
+        let leader = launch.flags(flags.split(' ')).start().await;
+        leader.logged("controller started controller=\"node-ipam-controller\"").await;
+        leader.signal(Signal::Terminate);
+        assert_eq!(leader.exit_code().await, Some(0), "{flags}");
+    }
+    let log = std::fs::read_to_string(log).unwrap();
+    assert!(log.starts_with("earlier\n") && log.contains("released the Lease"), "{log}");
+    let other = cluster.program(&runner).subcommand("/usr/local/bin/kube-scheduler").start().await;
+    assert_eq!((other.exit_code().await, other.log().contains("starts only")), (Some(2), true));
+}
+
+#[tokio::test]
 async fn a_server_outside_the_supported_releases_is_warned_of() {
     let cluster = Cluster::start(ControlPlane::builder().api_server_flag("--emulated-version=1.32")).await;
     assert!(

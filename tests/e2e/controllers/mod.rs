@@ -5,6 +5,7 @@ mod broken_apis;
 mod distributions;
 mod doubts;
 mod garbage;
+mod gated;
 mod in_tree;
 mod lagging;
 mod load;
@@ -25,3 +26,5 @@ mod stalls;
 mod tokens;
 mod undecodable;
 mod volumes;
+
+pub use releases::pose_as;

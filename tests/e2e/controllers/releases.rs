@@ -15,7 +15,7 @@ fn version() -> Match {
     Match::request(Method::GET, "/version")
 }
 
-fn pose_as<const MINOR: u32>(proxy: &Proxy) -> Rule {
+pub fn pose_as<const MINOR: u32>(proxy: &Proxy) -> Rule {
     let edit = |info: &mut Value| info["emulationMinor"] = MINOR.to_string().into();
     proxy.inject(version(), Fault::EditObjects(edit))
 }

@@ -22,7 +22,7 @@ mod world;
 
 pub use diff::{Difference, compared, differences};
 pub use normalize::Normalizer;
-pub use rig::LATER_GATES;
+pub use rig::{LATER_APIS, LATER_GATES};
 pub use scenario::Scenario;
 pub use side::{Side, text};
 pub use world::World;

@@ -16,7 +16,12 @@ const FLAGS: &[&str] = &[
 
 /// Those that Regent follows, and that the tested release has too. For the API servers as well.
 pub const LATER_GATES: &str = "--feature-gates=DeploymentReplicaSetTerminatingReplicas=true,\
-                               HPAConfigurableTolerance=true,MaxUnavailableStatefulSet=true";
+                               HPAConfigurableTolerance=true,MaxUnavailableStatefulSet=true,\
+                               ClusterTrustBundle=true,DRADeviceTaints=true,StorageVersionMigrator=true,\
+                               InformerResourceVersion=true";
+/// What an API server with those gates must serve.
+pub const LATER_APIS: &str = "--runtime-config=certificates.k8s.io/v1alpha1,certificates.k8s.io/v1beta1,\
+                              resource.k8s.io/v1alpha3,storagemigration.k8s.io/v1alpha1";
 
 pub struct Rig {
     pub stock: Station,
@@ -48,6 +53,7 @@ impl Rig {
             "--node-monitor-period=1s",
             "--node-monitor-grace-period=30s",
             "--pvclaimbinder-sync-period=2s",
+            "--controllers=*,bootstrapsigner,tokencleaner,selinux-warning-controller",
             LATER_GATES,
         ];
         RIG.get_or_init(|| Box::pin(Self::start("10.96.0.0/12,fd96::/112", flags.into()))).await
@@ -58,7 +64,11 @@ impl Rig {
         let plane = || {
             let plane =
                 ControlPlane::builder().api_server_flag(format!("--service-cluster-ip-range={services}"));
-            if flags.contains(&LATER_GATES) { plane.api_server_flag(LATER_GATES) } else { plane }
+            if flags.contains(&LATER_GATES) {
+                plane.api_server_flag(LATER_GATES).api_server_flag(LATER_APIS)
+            } else {
+                plane
+            }
         };
         let first = prepare(Cluster::start(plane()).await).await;
         // With the same keys, published CA bundles and token headers are equal as they stand.

@@ -12,7 +12,7 @@ use super::World;
 use super::diff::differences;
 use super::rig::{Rig, Station};
 use super::side::Side;
-use crate::harness::{Auth, PATIENCE, ensure, eventually, holds, unique};
+use crate::harness::{Auth, PATIENCE, Replica, ensure, eventually, holds, unique};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long both sides must stay equal and unchanged.
@@ -96,6 +96,10 @@ impl Scenario {
         for side in &self.sides {
             side.patch(key, "status", &json!({"status": status})).await;
         }
+    }
+
+    pub fn replicas(&self) -> [&Replica; 2] {
+        [&self.rig.stock.replica, &self.rig.candidate.replica]
     }
 
     /// Also compares a kind that only a controller creates.
@@ -187,7 +191,7 @@ impl Scenario {
     /// Waits until both sides rest in the same state, one for which `reached` holds.
     pub async fn checkpoint(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
         let rig = self.rig;
-        self.stalemate(name, reached).await;
+        self.agree(name, reached).await;
         eventually(&format!("the shadow agrees with stock at {name:?}"), async || {
             let summary = rig.shadow.summary().await?;
             holds!(summary.about(&self.namespace).is_empty(), "{:#?}", summary.about(&self.namespace))
@@ -195,8 +199,7 @@ impl Scenario {
         .await;
     }
 
-    /// A checkpoint at which both managers keep trying a write that does not take. The shadow rightly reports it.
-    pub async fn stalemate(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
+    async fn agree(&mut self, name: &str, reached: impl Fn(&World) -> bool) {
         let Err(mut lines) = self.compare(STALEMATE, reached).await else { return };
         if lines.len() > LINES_SHOWN {
             let more = lines.split_off(LINES_SHOWN).len();

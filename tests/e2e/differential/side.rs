@@ -18,11 +18,16 @@ const CLUSTER_SCOPED: &[&str] = &[
     "CSINode",
     "CertificateSigningRequest",
     "ClusterRole",
+    "ClusterTrustBundle",
+    "DeviceClass",
+    "DeviceTaintRule",
     "IPAddress",
     "Node",
     "PersistentVolume",
+    "ResourceSlice",
     "ServiceCIDR",
     "StorageClass",
+    "StorageVersionMigration",
     "ValidatingAdmissionPolicy",
     "VolumeAttributesClass",
 ];
@@ -165,7 +170,6 @@ impl<'a> Side<'a> {
         typed.filter(|it| kind.kind != "VolumeAttachment" || is_ours(&it["spec"])).collect()
     }
 
-    /// An object that is made and removed between two checkpoints shows only in the audit log.
     /// Leaves out of every later [`World`] how many objects of this resource the manager has made.
     pub fn stop_counting(&mut self, resource: &'static str) {
         self.uncounted.push(resource);
@@ -176,6 +180,7 @@ impl<'a> Side<'a> {
         self.creations.get(resource).copied().unwrap_or(0)
     }
 
+    /// An object that is made and removed between two checkpoints shows only in the audit log.
     fn count_creations(&mut self) {
         let needle = format!("/namespaces/{}/", self.namespace);
         for event in self.cluster.audit_since(&mut self.audit_offset, &needle) {

@@ -15,7 +15,9 @@ pub struct World(pub(super) BTreeMap<String, Vec<Value>>);
 impl World {
     pub fn new(objects: impl Iterator<Item = Value>, creations: &BTreeMap<String, usize>) -> Self {
         let mut entries = BTreeMap::from([(CREATIONS.into(), vec![json!(creations)])]);
-        for object in objects.filter(|it| !tells_of_a_race(it)) {
+        // Stock 1.34 records that event only for the first pod that it evicts after its start.
+        let is_chance = |it: &Value| tells_of_a_race(it) || it["reason"] == "DeviceTaintManagerEviction";
+        for object in objects.filter(|it| !is_chance(it)) {
             if object["kind"] == "Event" {
                 let about = &object["involvedObject"];
                 let [level, reason, kind, name] =

@@ -54,7 +54,7 @@ kinds! {
     "policy/v1": PodDisruptionBudget "poddisruptionbudgets" Namespaced;
     "rbac.authorization.k8s.io/v1": ClusterRole "clusterroles" Cluster;
     "resource.k8s.io/v1": ResourceClaim "resourceclaims" Namespaced,
-        ResourceClaimTemplate "resourceclaimtemplates" Namespaced;
+        ResourceClaimTemplate "resourceclaimtemplates" Namespaced, ResourceSlice "resourceslices" Cluster;
     "storage.k8s.io/v1": CSIDriver "csidrivers" Cluster, CSINode "csinodes" Cluster, StorageClass "storageclasses" Cluster,
         VolumeAttachment "volumeattachments" Cluster, VolumeAttributesClass "volumeattributesclasses" Cluster;
     "test.example.com/v1": Widget "widgets" Namespaced;

@@ -114,6 +114,18 @@ async fn fences_for_other_leases_and_identities_keep_to_their_own() {
 }
 
 #[tokio::test]
+async fn the_advice_for_a_missing_fence_works_as_pasted() {
+    let cluster = Cluster::dedicated().await;
+    let user = User::named("o'brien $(false)").in_group("on call");
+    let binding = ["create", "rolebinding", "leases", "--clusterrole=cluster-admin", "--group=on call"];
+    assert!(cluster.kubectl("kube-system").attempt(&binding, "").await.success);
+    let flags = ["--controllers=", "--leader-elect-resource-name=own"];
+    let replica = cluster.regent().kubeconfig(cluster.kubeconfig(&user).unwrap()).flags(flags).start().await;
+    cluster.paste(replica.logged("the fence is not installed").await.split('`').nth(1).unwrap()).await;
+    replica.fence_is("live").await;
+}
+
+#[tokio::test]
 async fn the_fence_lets_the_manager_act_only_as_those_it_could_already() {
     let cluster = Cluster::dedicated().await;
     let admin = cluster.kubectl("kube-system");

@@ -26,6 +26,20 @@ impl Cluster {
         Kubectl::new(self.kubeconfig(&User::admin()).unwrap(), namespace)
     }
 
+    /// Runs a line as an administrator who pasted it into a shell, and returns what it printed.
+    pub async fn paste(&self, line: &str) -> String {
+        let programs = [env!("CARGO_BIN_EXE_regent").into(), Program::Kubectl.locate().await.unwrap()];
+        let mut shell = tokio::process::Command::new("/bin/sh");
+        shell
+            .env_clear()
+            .env("HOME", self.directory())
+            .env("KUBECONFIG", self.kubeconfig(&User::admin()).unwrap());
+        shell.env("PATH", std::env::join_paths(programs.iter().map(|it| it.parent().unwrap())).unwrap());
+        let output = shell.args(["-c", line]).output().await.unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// From now on the server checks each of Regent's writes.
     pub async fn install_fence(&self) {
         self.kubectl("kube-system").apply(include_str!("../../../manifests/fence.yaml")).await;

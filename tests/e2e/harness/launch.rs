@@ -80,6 +80,15 @@ impl<'a> Launch<'a> {
         self.flags(timing.map(|(name, time)| format!("--leader-elect-{name}={}ms", time.as_millis())))
     }
 
+    pub fn subcommand(mut self, name: &str) -> Self {
+        self.defaults.insert(0, name.into());
+        self
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        [&self.defaults[..], &self.flags].concat()
+    }
+
     /// Adds a default flag.
     pub fn unless_given(mut self, flag: &str) -> Self {
         self.defaults.push(flag.into());
@@ -142,7 +151,7 @@ impl<'a> Launch<'a> {
             Some(path) => path.clone(),
             None => Program::ControllerManager.locate().await.unwrap(),
         });
-        command.env_clear().envs(self.environment.iter().cloned()).args(&self.defaults).args(&self.flags);
+        command.env_clear().envs(self.environment.iter().cloned()).args(self.arguments());
         command
     }
 

@@ -5,9 +5,11 @@ use std::process::Command;
 
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::Api;
+use regent::sandbox::ControlPlane;
 use serde_json::json;
 
 use super::{shipped, text_of, tools, yaml};
+use crate::differential::{LATER_APIS, LATER_GATES};
 use crate::harness::Cluster;
 use crate::host::rig::REGENT;
 
@@ -49,7 +51,11 @@ fn only_the_token_controller_needs_rules_of_the_charts_own() {
 
 #[tokio::test]
 async fn the_roles_are_the_api_servers_own() {
-    let admin = Cluster::shared().await.admin();
+    // The server makes the roles of a feature only with its gate.
+    let gates = format!("{LATER_GATES},PodCertificateRequest=true");
+    let cluster =
+        Cluster::start(ControlPlane::builder().api_server_flag(gates).api_server_flag(LATER_APIS)).await;
+    let admin = cluster.admin();
     let bindings = Api::<ClusterRoleBinding>::all(admin.clone()).list(&Default::default()).await.unwrap();
     let mut file = String::new();
     for binding in bindings.into_iter().filter(|it| it.role_ref.name.starts_with("system:controller:")) {

@@ -8,8 +8,10 @@ pub(super) mod certificates;
 mod jwt;
 pub(super) mod legacy;
 pub(super) mod root_ca;
+mod sync_metrics;
 #[cfg(test)]
 mod tests;
 pub(super) mod token;
+pub(super) mod trust_bundle;
 
 pub(super) use authority::RootCa;

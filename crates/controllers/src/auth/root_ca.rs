@@ -1,13 +1,8 @@
 //! Publishes the root CA in every Namespace, as the ConfigMap that each pod mounts.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use prometheus::{
-    HistogramVec, IntCounterVec, exponential_buckets, register_histogram_vec_with_registry,
-    register_int_counter_vec_with_registry,
-};
 use regent_runtime::api::Error;
 use regent_runtime::view::{Interned, Labels, Meta, Metadata, View, WireMeta};
 use regent_runtime::{Action, Cache, Context, Key};
@@ -16,6 +11,7 @@ use serde_json::json;
 
 use super::RootCa;
 use super::account::{create_if_possible, namespace_of};
+use super::sync_metrics::SyncMetrics;
 use crate::Failure;
 use crate::raw::Raw;
 use crate::registry::ControllerSpec;
@@ -41,19 +37,7 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         namespaces: setup.cache::<Namespace, _>(),
         published: setup.watch(Watch::<ConfigMap>::all().field("metadata.name", NAME)),
         root_ca: setup.root_ca()?,
-        syncs: register_int_counter_vec_with_registry!(
-            "root_ca_cert_publisher_sync_total",
-            "Reconciles of one Namespace, by the server's answer.",
-            &["code"],
-            setup.registry()
-        )?,
-        durations: register_histogram_vec_with_registry!(
-            "root_ca_cert_publisher_sync_duration_seconds",
-            "Time that they took.",
-            &["code"],
-            exponential_buckets(0.001, 2., 15)?,
-            setup.registry()
-        )?,
+        metrics: SyncMetrics::new("root_ca_cert_publisher", setup.registry())?,
     });
     let controller = Controller::new(SPEC.name, &this.namespaces, async move |namespace, context| {
         this.reconcile(&namespace, &context).await
@@ -96,8 +80,7 @@ struct Reconciler {
     namespaces: Cache<Metadata>,
     published: Cache<Published>,
     root_ca: Arc<RootCa>,
-    syncs: IntCounterVec,
-    durations: HistogramVec,
+    metrics: SyncMetrics,
 }
 
 impl Reconciler {
@@ -106,12 +89,8 @@ impl Reconciler {
         Metadata(Meta { key, .. }): &Metadata,
         context: &Context,
     ) -> Result<Action, Failure> {
-        let started = Instant::now();
-        let outcome = self.publish(key, context).await;
-        let code = outcome.as_ref().map_or_else(|error| error.status().map_or(500, |it| it.code), |()| 200);
-        self.syncs.with_label_values(&[code.to_string()]).inc();
-        self.durations.with_label_values(&[code.to_string()]).observe(started.elapsed().as_secs_f64());
-        Ok(outcome.map(|()| Action::await_change())?)
+        self.metrics.record(self.publish(key, context)).await?;
+        Ok(Action::await_change())
     }
 
     async fn publish(&self, key: &Key, context: &Context) -> Result<(), Error> {

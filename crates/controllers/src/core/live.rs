@@ -17,6 +17,7 @@ pub(super) struct Pages<'a> {
     next: Option<String>,
     /// Selects the objects of the page that was last returned.
     pub(super) current: Path,
+    must_be_served: bool,
 }
 
 #[derive(Deserialize)]
@@ -26,13 +27,27 @@ struct Page {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Position {
+    #[serde(default)]
+    resource_version: String,
     r#continue: Option<String>,
 }
 
 impl<'a> Pages<'a> {
     pub(super) fn new(api: &'a Api, collection: Path) -> Self {
-        Self { api, current: collection.clone(), collection, next: Some(String::new()) }
+        Self {
+            api,
+            current: collection.clone(),
+            collection,
+            next: Some(String::new()),
+            must_be_served: false,
+        }
+    }
+
+    /// Makes it an error if the resource cannot be listed.
+    pub(super) fn of_served_resource(self) -> Self {
+        Self { must_be_served: true, ..self }
     }
 
     /// A resource that has ceased to exist, or cannot be listed, has no objects.
@@ -40,12 +55,18 @@ impl<'a> Pages<'a> {
         let Some(token) = self.next.take() else { return Ok(None) };
         self.current = self.collection.clone().query("limit", PAGE).query("continue", &token);
         let page: Page = match self.api.get_as(self.current.clone(), METADATA_LIST).await {
-            Err(error) if is_unsupported(&error) => return Ok(None),
+            Err(error) if is_unsupported(&error) && !self.must_be_served => return Ok(None),
             other => from_slice(&other?)?,
         };
         self.next = page.metadata.r#continue.filter(|token| !token.is_empty());
         Ok(Some(page.items.into_iter().flatten().map(|item| item.0).collect()))
     }
+}
+
+/// The resourceVersion that the collection has now.
+pub(super) async fn version(api: &Api, collection: Path) -> Result<String, Error> {
+    let page: Page = from_slice(&api.get_as(collection.query("limit", "1"), METADATA_LIST).await?)?;
+    Ok(page.metadata.resource_version)
 }
 
 pub(super) fn is_unsupported(error: &Error) -> bool {

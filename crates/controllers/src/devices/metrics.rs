@@ -47,7 +47,7 @@ pub(super) fn count(registry: &Registry, claims: &'static Cache<DeviceClaim>) ->
 
 fn labels(claim: &DeviceClaim) -> [String; 3] {
     let source = match &claim.annotations {
-        it if it.extended.as_deref() == Some("true") => "extended_resource",
+        _ if claim.is_for_extended_resources() => "extended_resource",
         it if it.alias.is_some() => "resource_claim_template",
         _ => "",
     };

@@ -2,6 +2,7 @@
 
 mod metrics;
 mod plan;
+pub(super) mod taints;
 mod view;
 
 use std::fmt;
@@ -74,8 +75,9 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
     })
     .watches(&this.pods, |pod| {
         let Key { namespace, name } = &pod.meta.key;
+        let has_claims = !pod.rare().devices.is_empty() || pod.rare().extended_claim.is_some();
         let related = [index::referring(namespace, name), IndexKey::Owner(&pod.meta.uid)];
-        let claims = keys(this.claims.find(related.into_iter().filter(|_| !pod.rare().devices.is_empty())));
+        let claims = keys(this.claims.find(related.into_iter().filter(|_| has_claims)));
         claims.into_iter().map(Task::Claim).chain(wants_devices(pod).then(|| Task::Pod(pod.meta.key.clone())))
     })
     .watches(&this.claims, |claim| {

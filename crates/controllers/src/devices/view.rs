@@ -4,6 +4,7 @@ use regent_runtime::view::{IndexKey, Meta, Text, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::taints::Allocated;
 use crate::index;
 use crate::object::{Indexed, Object};
 
@@ -91,6 +92,18 @@ impl DeviceRequests {
 
     pub(super) fn has_admin_access(&self) -> bool {
         self.alternatives().flatten().any(|it| it.admin_access)
+    }
+}
+
+impl DeviceClaim {
+    pub(crate) fn is_for_extended_resources(&self) -> bool {
+        self.annotations.extended.as_deref() == Some("true")
+    }
+
+    /// None if they cannot be read, which leads to no eviction.
+    pub(super) fn allocated(&self) -> Vec<Allocated> {
+        let results = self.status.allocation.as_ref().map(|it| &it["devices"]["results"]);
+        results.and_then(|it| Vec::deserialize(it).ok()).unwrap_or_default()
     }
 }
 

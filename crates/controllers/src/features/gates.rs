@@ -12,6 +12,12 @@ pub(crate) enum Gate {
     MaxUnavailable,
     MutableSuspendedJobs,
     UnusedSince,
+    DeviceTaints,
+    DeviceTaintRules,
+    ExtendedResources,
+    PodCertificates,
+    StorageMigrations,
+    TrustBundles,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +83,13 @@ pub(super) const ROWS: &[Row] = {
         row("MaxUnavailableStatefulSet", [Alpha, Alpha, BetaOff, BetaOff, Beta], Follows(MaxUnavailable)),
         row("MutableSchedulingDirectivesForSuspendedJobs", [Absent, Absent, Alpha, Beta, Beta], Follows(MutableSuspendedJobs)),
         row("PersistentVolumeClaimUnusedSinceTime", [Absent, Absent, Absent, Alpha, Beta], Follows(UnusedSince)),
+        row("ClusterTrustBundle", [BetaOff, BetaOff, BetaOff, BetaOff, Stable], Follows(TrustBundles)),
+        row("DRADeviceTaints", [Alpha, Alpha, Alpha, Beta, Stable], Follows(DeviceTaints)),
+        row("DRAExtendedResource", [Absent, Alpha, Alpha, Beta, Stable], Follows(ExtendedResources)),
+        row("PodCertificateRequest", [Absent, Alpha, BetaOff, BetaOff, Stable], Follows(PodCertificates)),
+        row("StorageVersionMigrator", [Alpha, Alpha, BetaOff, BetaOff, Stable], Follows(StorageMigrations)),
+        // Before it had a gate of its own, it came with DRADeviceTaints.
+        row("DRADeviceTaintRules", [Stable, Stable, Alpha, BetaOff, Stable], Follows(DeviceTaintRules)),
 
         row("AllowParsingUserUIDFromCertAuth", [Beta, Beta, Beta, Beta, Beta], AlwaysOn),
         row("JobManagedBy", [Beta, Beta, Stable, Stable, Stable], AlwaysOn),
@@ -88,25 +101,15 @@ pub(super) const ROWS: &[Row] = {
         row("PreferSameTrafficDistribution", [Alpha, Beta, Stable, Stable, Stable], AlwaysOn),
         row("RemoteRequestHeaderUID", [Beta, Beta, Beta, Beta, Beta], AlwaysOn),
 
-        row("ClusterTrustBundle", [BetaOff, BetaOff, BetaOff, BetaOff, Stable],
-            Lacks("the API server's ClusterTrustBundle is not published")),
         row("CoordinatedLeaderElection", [BetaOff, BetaOff, BetaOff, BetaOff, BetaOff],
             Lacks("Regent is no candidate in a coordinated election")),
-        row("DRADeviceTaints", [Alpha, Alpha, Alpha, Beta, Stable],
-            Lacks("pods are not evicted for their devices' taints")),
-        row("DRAExtendedResource", [Absent, Alpha, Alpha, Beta, Stable],
-            Lacks("devices that back an extended resource are not charged to its quota")),
         row("DRAResourcePoolStatus", [Absent, Absent, Absent, Alpha, Alpha],
             Lacks("ResourcePoolStatusRequests get no answer")),
         row("GenericWorkload", [Absent, Absent, Alpha, Alpha, BetaOff],
             Lacks("PodGroups get no claims, and are never let go")),
-        row("PodCertificateRequest", [Absent, Alpha, BetaOff, BetaOff, Stable],
-            Lacks("old PodCertificateRequests are not deleted")),
         row("StatefulSetRecreateStrategy", [Absent, Absent, Absent, Absent, Alpha],
             Lacks("StatefulSets with the strategy Recreate are not rolled out")),
         row("StorageVersionAPI", [Alpha, Alpha, Alpha, Alpha, Alpha],
             Lacks("the StorageVersions of departed API servers are not deleted")),
-        row("StorageVersionMigrator", [Alpha, Alpha, BetaOff, BetaOff, Stable],
-            Lacks("StorageVersionMigrations are not carried out")),
     ]
 };

@@ -11,6 +11,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use regent_runtime::api::{Api, Error};
 use regent_runtime::{Queue, QueueKey};
 use tokio::sync::watch;
@@ -37,7 +38,7 @@ impl Features {
         self.release >= Release(minor)
     }
 
-    fn with(self, gate: Gate) -> Self {
+    pub(crate) fn with(self, gate: Gate) -> Self {
         Self { gates: self.gates | (1 << gate as u32), ..self }
     }
 
@@ -54,16 +55,20 @@ pub struct FeatureSource {
     flags: Arc<FeatureFlags>,
     /// `None` until the server has answered.
     current: watch::Sender<Option<Features>>,
+    listeners: Arc<Mutex<Vec<Listener>>>,
 }
+
+type Listener = Box<dyn Fn(Option<Features>) + Send>;
 
 impl FeatureSource {
     pub fn new(flags: FeatureFlags) -> Self {
-        Self { flags: flags.into(), current: Default::default() }
+        Self { flags: flags.into(), ..Self::default() }
     }
 
     /// Takes the release of the oldest API server, and returns the one that the controllers now behave as.
     pub fn follow(&self, server: Release) -> Release {
         let features = self.flags.features(server);
+        self.listeners.lock().iter().for_each(|listener| listener(Some(features)));
         self.current.send_if_modified(|current| current.replace(features) != Some(features));
         features.release
     }
@@ -104,6 +109,12 @@ impl FeatureSource {
             Some(features) => Ok(features),
             None => api.unless_stopping(known).await,
         }
+    }
+
+    /// Calls `listener` now, and on every replica with each answer of the server.
+    pub(crate) fn on_change(&self, listener: impl Fn(Option<Features>) + Send + 'static) {
+        listener(self.peek());
+        self.listeners.lock().push(Box::new(listener));
     }
 
     /// For a metric or a filter, which cannot wait.

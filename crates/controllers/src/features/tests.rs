@@ -40,7 +40,7 @@ fn what_stock_would_refuse_or_regent_cannot_do_is_refused_with_a_remedy() {
         ("Teleportation=false", None, "has no such gate; leave it out"),
         ("PodDeletionCost=false", None, "set PodDeletionCost=true"),
         ("StatefulSetRecreateStrategy=true", None, "set StatefulSetRecreateStrategy=false"),
-        ("AllAlpha=true", None, "set DRADeviceTaints=false"),
+        ("AllAlpha=true", None, "set StorageVersionAPI=false"),
         ("", Some("1.30"), "from 1.31 to 1.37"),
         ("", Some("1.38"), "from 1.31 to 1.37"),
     ] {
@@ -55,15 +55,15 @@ fn what_stock_would_refuse_or_regent_cannot_do_is_refused_with_a_remedy() {
 
 #[test]
 fn an_unknown_release_and_each_lacking_feature_that_is_on_is_a_shortfall() {
-    let both_off = "DRADeviceTaints=false,DRAExtendedResource=false";
+    // In 1.34 the group has no gate that Regent lacks but this one.
+    let all_beta = "AllBeta=true,CoordinatedLeaderElection=false";
     for (server, emulated, gates, count) in [
         (32, None, "", 1),
         (33, Some("1.31"), "", 0),
-        (35, None, "", 0),
-        (36, None, "", 2),
-        (36, None, both_off, 0),
-        (37, None, "", 5),
-        (38, None, "", 6),
+        (36, None, all_beta, 0),
+        (37, None, "", 0),
+        (37, None, all_beta, 1),
+        (38, None, "", 1),
         (38, Some("1.35"), "", 0),
     ] {
         let shortfalls = FeatureSource::new(flags(gates, emulated).unwrap()).shortfalls(Release(server));

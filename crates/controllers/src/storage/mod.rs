@@ -8,6 +8,7 @@ pub(super) mod expander;
 pub(super) mod in_tree;
 mod metrics;
 pub(super) mod protection;
+pub(super) mod selinux;
 #[cfg(test)]
 mod tests;
 mod unused;

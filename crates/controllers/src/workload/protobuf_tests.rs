@@ -60,7 +60,7 @@ fn full_pod() -> Value {
         "nodeName": "a", "hostname": "host", "subdomain": "domain", "activeDeadlineSeconds": 9,
         "priorityClassName": "system-node-critical", "runtimeClassName": "heavy", "resources": resources("2"),
         "containers": [{"name": "app", "image": "v1", "resources": resources("5m"), "ports": [{"name": "dns", "containerPort": 53, "protocol": "UDP"}]}],
-        "initContainers": [{"name": "side", "image": "v1", "restartPolicy": "Always"}],
+        "initContainers": [{"name": "side", "image": "v1", "restartPolicy": "Always", "resources": {"limits": {"example.com/gpu": "1"}}}],
         "tolerations": [{"key": "a", "operator": "Equal", "value": "b", "effect": "NoExecute", "tolerationSeconds": 0}],
         "volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "b", "ephemeral": {"volumeClaimTemplate": claim}}],
         "resourceClaims": [{"name": "a", "resourceClaimName": "shared"}, {"name": "b", "resourceClaimTemplateName": "gpu"}],
@@ -71,12 +71,13 @@ fn full_pod() -> Value {
 fn status(phase: &str, state: Value) -> Value {
     let condition =
         |kind, reason| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": TIME});
-    let container = |name, restarts| json!([{"name": name, "image": "v1", "imageID": "", "ready": false, "restartCount": restarts, "state": state, "resources": {"requests": {"cpu": "7m"}}}]);
+    let container = |name, restarts| json!([{"name": name, "image": "v1", "imageID": "", "ready": false, "restartCount": restarts, "state": state, "allocatedResources": {"cpu": "8m"}, "resources": {"requests": {"cpu": "7m"}}}]);
     json!({"status": {
         "phase": phase, "reason": "Evicted", "startTime": TIME, "podIPs": [{"ip": "10.0.0.1"}, {"ip": "fd00::1"}],
         "conditions": [condition("Ready", ""), condition("DisruptionTarget", "Test"), condition("PodResizePending", "Infeasible")],
         "containerStatuses": container("app", 2), "initContainerStatuses": container("side", 3),
         "resourceClaimStatuses": [{"name": "b", "resourceClaimName": "made"}],
+        "extendedResourceClaimStatus": {"resourceClaimName": "extended", "requestMappings": [{"containerName": "side", "resourceName": "example.com/gpu", "requestName": "a"}]},
     }})
 }
 
@@ -111,7 +112,9 @@ fn specs() -> Vec<Value> {
 
 #[tokio::test]
 async fn pods_and_nodes_read_the_same_from_protobuf_as_from_json() {
-    let builder = ControlPlane::builder().api_server_flag("--disable-admission-plugins=ServiceAccount");
+    let builder = ControlPlane::builder()
+        .api_server_flag("--disable-admission-plugins=ServiceAccount")
+        .api_server_flag("--feature-gates=DRAExtendedResource=true");
     let plane = builder.start().await.unwrap();
     let server = Server(plane.client(&User::admin()).unwrap());
     for (number, spec) in specs().into_iter().enumerate() {

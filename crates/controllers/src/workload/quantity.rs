@@ -139,6 +139,11 @@ impl Sum {
         Self { millis: Millis(things as i128 * 1000), is_binary: false }
     }
 
+    /// It stops at zero.
+    pub(crate) fn less(self, other: Self) -> Self {
+        Self { millis: Millis(self.millis.0.saturating_sub(other.millis.0).max(0)), ..self }
+    }
+
     pub(crate) fn max(self, other: Self) -> Self {
         if other.millis.0 > self.millis.0 { other } else { self }
     }

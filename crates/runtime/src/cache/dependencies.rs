@@ -49,7 +49,7 @@ impl Dependencies {
     /// From now on, keys wait for `cache` to show their writes.
     pub(super) fn add(&self, cache: &Arc<SharedCache>, is_optional: bool) {
         let mut unnamed = self.unnamed.lock();
-        if unnamed.iter().any(|known| is_same(&*known.cache, &**cache)) {
+        if unnamed.iter().any(|known| is_same(&known.cache, cache)) {
             return;
         }
         if !is_optional {
@@ -65,7 +65,7 @@ impl Dependencies {
 
     /// Whether a decision may rest on a cache that was [added](Self::add).
     pub(super) fn may_read(&self, cache: &SharedCache) -> bool {
-        let shows_writes = self.unnamed.lock().iter_mut().filter(|it| is_same(&*it.cache, cache)).all(|it| {
+        let shows_writes = self.unnamed.lock().iter_mut().filter(|it| is_same(&it.cache, cache)).all(|it| {
             it.earlier_writes.retain_mut(|write| write.try_recv() == Err(TryRecvError::Empty));
             it.earlier_writes.is_empty()
         });

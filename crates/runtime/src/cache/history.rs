@@ -91,6 +91,11 @@ impl History {
         Trail { history: self.clone(), slot: self.record.lock().trails.insert(track) }
     }
 
+    /// Every cache that is being kept current.
+    pub(crate) fn caches(&self) -> Vec<Arc<SharedCache>> {
+        self.record.lock().trails.iter().filter_map(|(_, track)| track.cache.clone()).collect()
+    }
+
     /// For a replica that begins to act on caches whose watches may all have frozen.
     pub(crate) fn doubt_unless_alive(&self) {
         if !self.is_alive() {

@@ -19,7 +19,9 @@ use super::recovery::{Fault, Next, Recovery, is_ahead_of_server};
 use super::shared::Listing;
 use super::undecodable::Entry;
 use super::wire::next_chunk;
-use super::{Decoder, Health, History, Meta, Metadata, SharedCache, Trail, Version, Witness};
+use super::{
+    ApiVersion, Decoder, Health, History, Meta, Metadata, SharedCache, Source, Trail, Version, Witness,
+};
 use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, protobuf, request};
 
 const PAGE: &str = "500";
@@ -40,6 +42,7 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(20);
 const TURN: Duration = Duration::from_secs(1);
 
 /// What one informer works with.
+#[derive(Clone)]
 pub(crate) struct InformerDeps {
     /// Its own, so that no kind can use up another's requests.
     pub(super) client: Client,
@@ -60,12 +63,29 @@ pub(super) struct Metrics {
 }
 
 pub(super) async fn run(cache: Arc<SharedCache>, deps: InformerDeps) {
-    let trail = deps.history.trail(cache.source().resource.clone(), Some(cache.clone()));
+    let mut status = cache.status();
+    loop {
+        let (version, mut source) = (status.borrow().version.clone(), cache.source().clone());
+        match &version {
+            ApiVersion::Fixed => {}
+            ApiVersion::Chosen(chosen) => source.resource.version = chosen.clone(),
+            ApiVersion::Off => cache.empty(),
+        }
+        tokio::select! {
+            () = follow(cache.clone(), source, deps.clone()), if version != ApiVersion::Off => {}
+            _ = status.wait_for(|status| status.version != version) => {}
+        }
+    }
+}
+
+async fn follow(cache: Arc<SharedCache>, source: Source, deps: InformerDeps) {
+    let trail = deps.history.trail(source.resource.clone(), Some(cache.clone()));
     let mut status = cache.status();
     let mut informer = Informer {
         // So that a declared cache has its series from the start. Discovered kinds are too many for that.
         had_undecodable: deps.turns.is_none(),
         cache,
+        path: source.path(),
         deps,
         trail,
         position: None,
@@ -85,6 +105,7 @@ pub(super) async fn run(cache: Arc<SharedCache>, deps: InformerDeps) {
 
 struct Informer {
     cache: Arc<SharedCache>,
+    path: Path,
     deps: InformerDeps,
     trail: Trail,
     /// Where to watch from.
@@ -213,7 +234,7 @@ impl Informer {
         // In another history the same version may have other content.
         let can_reuse = self.trail.reach().is_some();
         let mut entries = Vec::new();
-        let mut path = self.path().query("limit", limit);
+        let mut path = self.path.clone().query("limit", limit);
         if let Some(version) = not_older_than {
             path = path
                 .query("resourceVersion", &version.to_string())
@@ -233,7 +254,7 @@ impl Informer {
             if r#continue.is_empty() {
                 return Ok(Listing { entries, version: Version::parse(&resource_version), consistent_at });
             }
-            path = self.path().query("limit", limit).query("continue", &r#continue);
+            path = self.path.clone().query("limit", limit).query("continue", &r#continue);
         }
     }
 
@@ -245,7 +266,8 @@ impl Informer {
             (false, false) => fastrand::u64(WATCH_SECONDS),
         };
         let path = self
-            .path()
+            .path
+            .clone()
             .query("watch", "true")
             .query("resourceVersion", &from.to_string())
             .query("allowWatchBookmarks", "true")
@@ -357,10 +379,6 @@ impl Informer {
             _ => drop(failing.remove_label_values(&resource)),
         }
         self.cache.set_health(health)
-    }
-
-    fn path(&self) -> Path {
-        self.cache.source().path()
     }
 
     async fn open(

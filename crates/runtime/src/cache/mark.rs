@@ -23,6 +23,14 @@ pub(crate) struct CacheMark {
     digest: u64,
 }
 
+impl CacheMark {
+    /// One that implies both. There is none unless they have the same content.
+    pub(crate) fn of_both((one, other): (Self, Self)) -> Option<Self> {
+        let (changed, listed) = (one.changed.max(other.changed), one.listed.max(other.listed));
+        (one.digest == other.digest).then_some(Self { changed, listed, ..one })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Progress {
     /// The resourceVersion up to which the store is complete.

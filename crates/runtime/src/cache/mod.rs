@@ -39,7 +39,7 @@ pub(crate) use shared::SharedCache;
 pub(crate) use source::Source;
 pub use source::is_safe_to_encode;
 pub use status::CacheState;
-pub(crate) use status::{Health, Status};
+pub(crate) use status::{ApiVersion, Health, Status};
 pub use text::{Interned, Text};
 pub use view::{IndexKey, Metadata, View};
 pub(crate) use wire::{Lines, METADATA_LIST, next_chunk};

@@ -76,7 +76,7 @@ impl ReadSet {
     /// Whether another try may get further.
     pub(crate) fn has_improved(&self) -> bool {
         if let Some(cache) = self.outdated.get() {
-            return self.dependencies.may_read(&**cache);
+            return self.dependencies.may_read(cache);
         }
         match (&*self.held.lock(), &*self.lacked.lock()) {
             (Some(Doubt::Unwatched(_)), _) => {
@@ -89,12 +89,7 @@ impl ReadSet {
 
     fn caches(&self) -> Vec<Arc<SharedCache>> {
         let unnamed = self.unnamed.lock();
-        self.dependencies
-            .named
-            .iter()
-            .chain(unnamed.iter().filter(|it| !is_absent(&***it)))
-            .cloned()
-            .collect()
+        self.dependencies.named.iter().chain(unnamed.iter().filter(|it| !is_absent(it))).cloned().collect()
     }
 
     fn doubt(&self, is_delete: bool) -> Option<Doubt> {
@@ -137,7 +132,7 @@ pub(crate) fn note_read(cache: &Arc<SharedCache>, is_optional: bool) {
         }
         reads.dependencies.add(cache, is_optional);
         reads.unnamed.lock().push(cache.clone());
-        if !reads.dependencies.may_read(&**cache) {
+        if !reads.dependencies.may_read(cache) {
             reads.outdated.get_or_init(|| cache.clone());
         }
     });

@@ -98,14 +98,15 @@ impl Caches {
                 && source.resource.group == resource.group
                 && source.resource.plural == resource.plural
         };
-        self.declared.lock().iter().find(|cache| covers(cache.source())).cloned()
+        self.declared.lock().iter().find(|cache| covers(cache.source()) && !cache.is_switched()).cloned()
     }
 
     /// Tells the declared caches of every write, whoever in this process made it.
     pub(crate) fn observer(&self) -> WriteObserver {
         let caches = self.declared();
         Arc::new(move |write: &Entry, answer: &[u8]| {
-            let concerned = caches.iter().filter(|cache| write.is_about(&cache.source().resource));
+            let concerned =
+                caches.iter().filter(|cache| write.is_about(&cache.source().resource) && !cache.is_idle());
             concerned.filter_map(|cache| tell(cache, write, answer)).collect()
         })
     }

@@ -11,7 +11,9 @@ use super::objects::{Objects, Transition};
 use super::read_set::{self, Need};
 use super::store::Indexer;
 use super::undecodable::{Entry, Undecodable};
-use super::{CacheMark, Change, Decoder, Health, IndexKey, Key, Meta, Object, Source, Status, Version};
+use super::{
+    ApiVersion, CacheMark, Change, Decoder, Health, IndexKey, Key, Meta, Object, Source, Status, Version,
+};
 use crate::client::journal::Effect;
 
 type Subscriber<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
@@ -207,6 +209,26 @@ impl SharedCache {
         self.status.subscribe()
     }
 
+    pub(crate) fn set_version(&self, version: ApiVersion) {
+        self.status.send_if_modified(|status| status.set_version(version));
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.status.borrow().version == ApiVersion::Off
+    }
+
+    /// Whether it may be idle at any time.
+    pub(crate) fn is_switched(&self) -> bool {
+        self.status.borrow().version != ApiVersion::Fixed
+    }
+
+    /// For one that nothing keeps current any more.
+    pub(super) fn empty(&self) {
+        self.replace(Listing { entries: Vec::new(), version: Version::Number(0), consistent_at: None });
+        self.objects.write().progress.forget_changes();
+        self.status.send_modify(Status::start_over);
+    }
+
     pub(crate) fn make_optional(&self) {
         self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_optional, true));
     }
@@ -216,6 +238,9 @@ impl SharedCache {
     pub(crate) fn catch_up(&self, moment: Moment, mark: Option<CacheMark>) {
         let objects = self.objects.read();
         self.status.send_modify(|status| {
+            if status.version == ApiVersion::Off {
+                return;
+            }
             // A first list that is still under way may be too old as well, so it is no reason to skip this.
             status.awaited = mark.filter(|_| status.listed < Some(moment));
             if mark.is_none() {

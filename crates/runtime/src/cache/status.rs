@@ -1,5 +1,6 @@
 //! How far a cache can be trusted.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use regent_base::lifecycle::Moment;
@@ -37,6 +38,18 @@ pub(crate) struct Status {
     pub(super) awaited: Option<CacheMark>,
     /// The program has said that it can work without this resource.
     pub(super) is_optional: bool,
+    pub(crate) version: ApiVersion,
+}
+
+/// Which version of its resource a cache watches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ApiVersion {
+    /// That of its source.
+    #[default]
+    Fixed,
+    Chosen(Arc<str>),
+    /// None, for now. The cache is idle.
+    Off,
 }
 
 /// How far a [`Cache`](crate::Cache) has got.
@@ -122,7 +135,20 @@ impl Status {
         self.listed.is_none_or(|listed| listed < self.wanted)
     }
 
-    /// Returns whether that is news.
+    /// Returns whether that is news, like the next.
+    pub(super) fn set_version(&mut self, version: ApiVersion) -> bool {
+        let was = std::mem::replace(&mut self.version, version);
+        if was != self.version && [&was, &self.version].contains(&&ApiVersion::Off) {
+            self.start_over();
+        }
+        was != self.version
+    }
+
+    pub(super) fn start_over(&mut self) {
+        self.health = if self.version == ApiVersion::Off { Health::NotServed } else { Health::Filling };
+        (self.listed, self.awaited, self.since) = (None, None, None);
+    }
+
     pub(super) fn set_health(&mut self, health: Health) -> bool {
         let was = std::mem::replace(&mut self.health, health);
         let is_watching = |health: &Health| *health == Health::Watching;

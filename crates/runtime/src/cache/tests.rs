@@ -10,7 +10,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::shared::Listing;
 use super::undecodable::Entry;
 use super::wire::{Items, Lines};
-use super::{Decoder, IndexKey, Key, Metadata, Object, SharedCache, Version, View};
+use super::{CacheMark, Decoder, IndexKey, Key, Metadata, Object, SharedCache, Version, View};
 use crate::client::Resource;
 use crate::client::journal::Effect;
 
@@ -135,6 +135,13 @@ fn a_quiet_cache_reaches_a_later_lists_mark_only_with_the_same_content() {
     let leader = listed(&["a"], 50);
     assert!(has_caught_up(&listed(&["a"], 10), &leader));
     assert!(!has_caught_up(&listed(&["a", "since-deleted"], 10), &leader));
+}
+
+#[test]
+fn two_views_of_one_source_leave_a_mark_only_if_they_agree() {
+    let mark = |names, version| listed(names, version).mark().unwrap();
+    assert_eq!(CacheMark::of_both((mark(&["a"], 10), mark(&["a"], 50))), Some(mark(&["a"], 50)));
+    assert_eq!(CacheMark::of_both((mark(&["a"], 10), mark(&["a", "b"], 10))), None);
 }
 
 #[test]

@@ -149,6 +149,16 @@ impl Address {
         Some(Self { group, version, namespace, plural, name, subresource })
     }
 
+    /// With its subresource, as in RBAC: `deployments.apps/scale`.
+    pub(crate) fn resource(&self) -> String {
+        let resource = Resource::new(&self.group, "", &self.plural, "");
+        if self.subresource.is_empty() {
+            resource.to_string()
+        } else {
+            format!("{resource}/{}", self.subresource)
+        }
+    }
+
     pub(crate) fn collection(&self) -> Path {
         Resource::new(&self.group, &self.version, &self.plural, "").collection(&self.namespace)
     }

@@ -118,6 +118,7 @@ impl Client {
                 precondition::check(request.method()).await.map(|()| divert::divert(request))
             }
             Some(leadership) => self.write(leadership, &request).await,
+            None if self.diverts() => Box::pin(self.read_as_shadow(&request)).await,
             None => self.exchange(&request).await,
         }
     }

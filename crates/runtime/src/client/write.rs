@@ -50,8 +50,12 @@ impl Client {
                 gate.end(GateState::Fenced);
                 return Err(Error::GateClosed);
             }
-            if !is_impersonation_refusal(&refusal) || tries == IMPERSONATION_TRIES {
+            if !is_impersonation_refusal(&refusal) {
                 return Ok(response);
+            }
+            if tries == IMPERSONATION_TRIES {
+                let remedy = "apply the output of this release's `regent fence manifest`";
+                return Err(Error::NotSent(format!("the write cannot be stamped: {refusal}; {remedy}")));
             }
             // Not simply sent again without the stamp: that would be a write which the fence cannot stop.
             gate.doubt_stamping();

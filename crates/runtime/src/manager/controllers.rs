@@ -32,14 +32,16 @@ impl Entry {
             let refusal = refusal.clone();
             let (settings, dispatcher, caches_ready) =
                 (settings.clone(), dispatcher.clone(), caches_ready.clone());
-            Arc::new(move || ControllerReport {
-                name: settings.name.clone(),
-                synced: settings.caches.iter().all(|cache| {
-                    let status = cache.status().borrow().clone();
-                    status.is_fresh() && status.failing_for().is_none()
-                }) && caches_ready().is_ok(),
-                refused: refusal.lock().clone(),
-                activity: dispatcher.activity(),
+            Arc::new(move || {
+                (!settings.is_idle()).then(|| ControllerReport {
+                    name: settings.name.clone(),
+                    synced: settings.caches.iter().all(|cache| {
+                        let status = cache.status().borrow().clone();
+                        status.is_fresh() && status.failing_for().is_none()
+                    }) && caches_ready().is_ok(),
+                    refused: refusal.lock().clone(),
+                    activity: dispatcher.activity(),
+                })
             })
         };
         Self {

@@ -2,6 +2,10 @@
 
 mod controllers;
 mod error;
+#[doc(hidden)]
+pub(crate) mod finding;
+#[doc(hidden)]
+pub(crate) mod inspector;
 mod job;
 mod leadership;
 #[doc(hidden)]
@@ -74,6 +78,7 @@ pub struct Manager {
     gate: Gate,
     shadow: Option<Arc<Shadow>>,
     pub(crate) compatibility: Option<tokio::sync::watch::Receiver<Option<status::Compatibility>>>,
+    pub(crate) findings: Option<tokio::sync::watch::Receiver<Vec<finding::Finding>>>,
     takes_signals: bool,
     linger: Duration,
     servers: Vec<Serving>,
@@ -119,6 +124,7 @@ impl Manager {
             gate: Gate::endless(),
             shadow: None,
             compatibility: None,
+            findings: None,
             takes_signals: true,
             linger: Duration::ZERO,
             servers: Vec::new(),
@@ -232,8 +238,8 @@ impl Manager {
             std::future::pending().await
         };
         tokio::select! {
-        outcome = self.run() => outcome,
-        never = asked => never,
+            outcome = self.run() => outcome,
+            never = asked => never,
         }
     }
 

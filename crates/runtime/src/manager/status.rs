@@ -8,6 +8,7 @@ use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::finding::Finding;
 use crate::election::{Campaign, FenceState};
 use crate::reconcile::Activity;
 use crate::reconcile::shadow::{Shadow, Summary};
@@ -29,6 +30,9 @@ pub struct Report {
     /// `None` until the API server has answered, and from a library user's manager.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<Compatibility>,
+    /// A shadow's, once it has looked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -53,13 +57,15 @@ pub struct ControllerReport {
     pub activity: Activity,
 }
 
-pub(super) type Reporter = Arc<dyn Fn() -> ControllerReport + Send + Sync>;
+/// It has nothing to say of a controller that is idle.
+pub(super) type Reporter = Arc<dyn Fn() -> Option<ControllerReport> + Send + Sync>;
 
 pub(super) fn route(
     campaign: Option<Campaign>,
     controllers: Vec<Reporter>,
     shadow: Option<Arc<Shadow>>,
     compatibility: Option<watch::Receiver<Option<Compatibility>>>,
+    findings: Option<watch::Receiver<Vec<Finding>>>,
 ) -> Router {
     let report = move || {
         let campaign = campaign.as_ref();
@@ -73,7 +79,8 @@ pub(super) fn route(
             term,
             kubernetes: compatibility.as_ref().and_then(|it| it.borrow().clone()),
             fence: campaign.map_or(FenceState::Off, |campaign| *campaign.fence.borrow()),
-            controllers: controllers.iter().map(|report| report()).collect(),
+            controllers: controllers.iter().filter_map(|report| report()).collect(),
+            findings: findings.as_ref().map(|it| it.borrow().clone()).unwrap_or_default(),
         }
     };
     let answer = move || {

@@ -93,6 +93,15 @@ impl<K: Send + Sync + 'static> Cache<K> {
         Self::through(self.lens.optional())
     }
 
+    /// Chooses the API version to watch, such as `v1beta1`, before the manager runs or while it does. Every handle of
+    /// the cache follows, and [`resource`](Self::resource) stays as it is.
+    ///
+    /// With `None` the cache is empty and sends no request. A controller that names it then does not run, and
+    /// `/status` leaves that controller out.
+    pub fn set_version(&self, version: Option<&str>) {
+        self.lens.set_version(version);
+    }
+
     /// The resource that it holds.
     pub fn resource(&self) -> &Resource {
         &self.lens.resource

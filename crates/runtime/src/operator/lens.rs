@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::ObjectRef;
-use crate::cache::{CacheState, Change, IndexKey, Key, Meta, Need, Object, SharedCache, Status, note_read};
+use crate::cache::{
+    ApiVersion, CacheState, Change, IndexKey, Key, Meta, Need, Object, SharedCache, Status, note_read,
+};
 use crate::client::Resource;
 
 pub(super) type Values = Arc<dyn Fn(&dyn Object) -> Vec<String> + Send + Sync>;
@@ -76,6 +78,11 @@ impl Lens {
     pub(super) fn optional(&self) -> Self {
         self.parts.iter().for_each(|part| part.make_optional());
         Self { is_optional: true, ..self.clone() }
+    }
+
+    pub(super) fn set_version(&self, version: Option<&str>) {
+        let version = version.map_or(ApiVersion::Off, |version| ApiVersion::Chosen(version.into()));
+        self.parts.iter().for_each(|part| part.set_version(version.clone()));
     }
 
     pub(super) fn object_ref(&self, key: &Key) -> Option<ObjectRef> {

@@ -198,7 +198,8 @@ impl<Q: QueueKey> Dispatcher<Q> {
         };
         if let Some(shadow) = &leader.shadow {
             let id = (self.settings.name.clone(), key.to_string());
-            let again = shadow.review(id, diverted, &leader.context.api).await;
+            let object = contained(|| self.reconciler.hooks.object_of(&key));
+            let again = Box::pin(shadow.review(id, object, diverted, &leader.context.api)).await;
             if let Outcome::Succeeded { requeue } = &mut outcome {
                 *requeue = requeue.iter().copied().chain(again).min();
             }

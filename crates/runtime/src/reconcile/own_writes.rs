@@ -23,7 +23,7 @@ pub(super) async fn until_shown(caches: &[Arc<SharedCache>], writes: &[Entry]) {
         if state == CacheState::NotServed {
             cache.catch_up(written, None);
         }
-        if tokio::time::timeout(PATIENCE, until_shown_by(&**cache, writes)).await.is_err() {
+        if tokio::time::timeout(PATIENCE, until_shown_by(cache, writes)).await.is_err() {
             if cache.status().borrow().is_fresh() {
                 tracing::warn!(resource = %cache.source(), "the watch has not shown our own write in {PATIENCE:?}; listing again");
             }

@@ -375,7 +375,7 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 }
 
-fn after(delay: Duration) -> Instant {
+pub(super) fn after(delay: Duration) -> Instant {
     Instant::now() + delay.min(LONGEST_DELAY)
 }
 

@@ -43,6 +43,15 @@ impl Default for BackoffLimits {
 }
 
 impl Settings {
+    /// Whether one of its caches has been turned off.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.caches.iter().any(|cache| cache.is_idle())
+    }
+
+    pub(crate) fn may_be_idle(&self) -> bool {
+        self.caches.iter().any(|cache| cache.is_switched())
+    }
+
     pub(crate) fn new(name: &str) -> Self {
         Self {
             name: name.into(),

@@ -9,6 +9,7 @@ use regent_base::lifecycle::{Exit, Notifier, Tree};
 
 pub use crate::client::protobuf::{OR_JSON, transcribe_object};
 pub use crate::election::TimingError;
+pub use crate::manager::inspector::{Inspector, Review};
 pub use crate::reconcile::SPAN_TARGET;
 use crate::{Controller, Election, Error, FenceManifest, Key, Leadership, Manager};
 
@@ -21,7 +22,9 @@ pub mod serve {
 }
 
 pub mod status {
+    pub use crate::manager::finding::{Finding, Severity, Topic};
     pub use crate::manager::status::{Compatibility, ControllerReport, Report};
+    pub use crate::reconcile::shadow::{Summary, WantedWrite};
 }
 
 /// A test's hold on a manager that runs in its process.
@@ -38,8 +41,12 @@ pub fn remote(manager: &Manager, end: impl Fn(Exit) + Send + Sync + 'static) -> 
 
 /// Takes kube-controller-manager's names, records the controllers on the Lease, and keeps off those of other Leases.
 /// Call it before adding a controller.
-pub fn stand_in_for_stock(manager: &mut Manager, notifier: Option<Notifier>) {
-    manager.stand_in_for_stock().notify(notifier);
+pub fn stand_in_for_stock(manager: &mut Manager) {
+    manager.stand_in_for_stock();
+}
+
+pub fn notify(manager: &mut Manager, notifier: Option<Notifier>) {
+    manager.notify(notifier);
 }
 
 /// Serves with these options, asking the given servers to review access. `config` is shown at `/configz`.
@@ -59,6 +66,11 @@ pub fn show_compatibility(
     reports: tokio::sync::watch::Receiver<Option<status::Compatibility>>,
 ) {
     manager.compatibility = Some(reports);
+}
+
+/// The same for `findings`.
+pub fn show_findings(manager: &mut Manager, findings: tokio::sync::watch::Receiver<Vec<status::Finding>>) {
+    manager.findings = Some(findings);
 }
 
 /// The resources that its caches watch, and whether it may start caches of any other.
@@ -83,6 +95,11 @@ pub fn validate(election: &Election) -> Result<(), TimingError> {
 /// Adds the controllers' accounts. Only for an identity that may already create their tokens.
 pub fn with_service_accounts(manifest: FenceManifest, accounts: Vec<&'static str>) -> FenceManifest {
     manifest.service_accounts(accounts)
+}
+
+/// The shell command that installs it.
+pub fn installing(manifest: &FenceManifest) -> String {
+    manifest.command()
 }
 
 pub fn exit(error: &Error) -> Exit {

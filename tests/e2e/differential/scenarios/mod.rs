@@ -10,6 +10,7 @@ mod garbage_collector;
 mod gated;
 mod identity;
 mod job;
+mod later_controllers;
 mod luns;
 mod migration;
 mod namespace;

@@ -31,7 +31,7 @@ async fn conditions_say_what_holds_a_deletion_up() {
     }
 
     s.kubectl(&format!("delete namespace {} --wait=false", s.namespace)).await;
-    s.stalemate("held", |w| w.reason(&key, "NamespaceFinalizersRemaining") == "SomeFinalizersRemain").await;
+    s.checkpoint("held", |w| w.reason(&key, "NamespaceFinalizersRemaining") == "SomeFinalizersRemain").await;
 
     for (kind, name) in held {
         s.patch(&format!("{kind}/{name}"), metadata(json!({"finalizers": null}))).await;

@@ -99,7 +99,7 @@ async fn reports_refused_pods_until_they_are_admitted(kind: &str) {
     }
 
     s.create(workload(kind, 2)).await;
-    s.stalemate("refused", |w| {
+    s.checkpoint("refused", |w| {
         w.reason(&key, "ReplicaFailure") == "FailedCreate" && w.has_event("FailedCreate")
     })
     .await;

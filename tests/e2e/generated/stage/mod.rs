@@ -33,7 +33,7 @@ pub struct Stage {
     audit: TempDir,
 }
 
-fn gates() -> Option<&'static str> {
+pub fn gates() -> Option<&'static str> {
     std::env::var_os("REGENT_GENERATED_GATES").map(|_| crate::differential::LATER_GATES)
 }
 
@@ -54,7 +54,7 @@ impl Stage {
             .api_server_flag(format!("--audit-policy-file={}/policy", audit.path().display()))
             .api_server_flag(format!("--audit-log-path={}/log", audit.path().display()));
         if let Some(gates) = gates() {
-            plane = plane.api_server_flag(gates);
+            plane = plane.api_server_flag(gates).api_server_flag(crate::differential::LATER_APIS);
         }
         if let Some(twin) = twin {
             plane = plane.keys_of(twin);

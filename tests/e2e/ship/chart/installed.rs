@@ -20,6 +20,8 @@ struct Release {
 impl Release {
     async fn install(values: Value) -> Self {
         let cluster = Cluster::dedicated().await.with_nodes(1).await;
+        // As the README has it. The chart must not claim that policy as its own.
+        cluster.install_fence().await;
         let target =
             format!("--namespace=ops --kubeconfig={}", cluster.kubeconfig(&User::admin()).unwrap().display());
         helm(&format!("install --create-namespace {target} regent"), &values).await.unwrap();

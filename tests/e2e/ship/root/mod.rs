@@ -4,6 +4,7 @@ mod alone;
 mod archive;
 mod chart;
 mod image;
+mod migrating;
 mod node;
 mod static_pod;
 mod units;

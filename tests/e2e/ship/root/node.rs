@@ -80,6 +80,17 @@ impl Node {
         self
     }
 
+    /// Makes it a node that kubeadm can upgrade. That only looks for the pods of the other two, which need not run.
+    pub async fn with_kubeadms_pods(&self) {
+        self.sh("kubeadm init phase upload-config all --config=kubeadm.yaml
+                 kubeadm config images list --config=kubeadm.yaml | grep -E '/kube-(apiserver|scheduler)' |
+                     xargs ctr --namespace=k8s.io images tag localhost/pause:latest
+                 echo containerRuntimeEndpoint: unix:///run/containerd/containerd.sock >/var/lib/kubelet/instance-config.yaml
+                 cp generated/* /etc/kubernetes/manifests
+                 cp /etc/kubernetes/{super-,}admin.conf")
+            .await;
+    }
+
     fn link(&self, name: &str, program: &std::path::Path) {
         std::os::unix::fs::symlink(program, self.rig.path("bin").join(name)).unwrap();
     }

@@ -16,6 +16,8 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
     assert_eq!(node.sh("stat --format=%a:%U /etc/kubernetes/pki/sa.key").await, "600:root");
     let mut pod = node.generated("kube-controller-manager");
     pod["spec"]["containers"][0]["image"] = IMAGE.into();
+    // Talos and kOps name these two paths.
+    node.sh(&format!("ctr --namespace=k8s.io run --rm {IMAGE} paths /go-runner /usr/local/bin/kube-controller-manager --version | grep Regent")).await;
     node.rig.write("swapped.yaml", pod.to_string());
     node.deploy("swapped.yaml").await;
     let first = node.static_pod_after("").await;
@@ -43,14 +45,11 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
 #[ignore = "needs root, systemd, containerd and .ci/ship"]
 async fn the_patches_keep_regent_through_kubeadm_upgrade_and_without_them_stock_returns() {
     let node = Node::boot().await.with_control_plane().await.with_kubelet().await;
-    // kubeadm only looks for the pods of the other two, which need not run.
-    node.sh("kubeadm init phase upload-config all --config=kubeadm.yaml
-             kubeadm config images list --config=kubeadm.yaml | grep /kube- |
-                 xargs ctr --namespace=k8s.io images tag localhost/pause:latest
-             echo containerRuntimeEndpoint: unix:///run/containerd/containerd.sock >/var/lib/kubelet/instance-config.yaml
-             cp generated/* /etc/kubernetes/manifests
-             cp /etc/kubernetes/{super-,}admin.conf")
-        .await;
+    node.sh(
+        "ctr --namespace=k8s.io images tag localhost/pause:latest localhost/kube-controller-manager:v1.34.3",
+    )
+    .await;
+    node.with_kubeadms_pods().await;
     let upgrade = "kubeadm upgrade node phase control-plane --certificate-renewal=false --etcd-upgrade=false";
     node.sh(&format!("{upgrade} --patches=release/manifests/kubeadm-patches")).await;
     assert_eq!(

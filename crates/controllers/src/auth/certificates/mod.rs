@@ -5,6 +5,7 @@ pub(crate) mod cleaner;
 mod flags;
 mod issuer;
 mod pkcs10;
+pub(crate) mod pod_requests;
 mod request;
 pub(crate) mod signing;
 #[cfg(test)]

@@ -28,6 +28,9 @@ use crate::workload::node::{self, Node};
 use crate::workload::pod::Pod;
 use crate::workload::pod_status;
 
+/// Stock's buckets, in seconds.
+pub(crate) const DELAYS: [f64; 12] = [0.005, 0.025, 0.1, 0.5, 1., 2.5, 10., 30., 60., 120., 180., 240.];
+
 pub(crate) const SPEC: ControllerSpec =
     ControllerSpec::new("taint-eviction-controller", build).account("node-controller");
 
@@ -45,7 +48,7 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         delay: register_histogram_with_registry!(
             "taint_eviction_controller_pod_deletion_duration_seconds",
             "Time from the end of a pod's toleration to its deletion.",
-            vec![0.005, 0.025, 0.1, 0.5, 1., 2.5, 10., 30., 60., 120., 180., 240.],
+            DELAYS.into(),
             setup.registry()
         )?,
     });

@@ -67,6 +67,12 @@ pub(super) fn pools(settings: &Settings) -> Result<Vec<CidrPool>, FlagError> {
     ranges.into_iter().map(pool).collect()
 }
 
+/// Whether a node's pod range is one that these flags could give out.
+pub fn would_allocate(settings: &Settings, range: &str) -> bool {
+    let fits = |range: IpNet, pool: &CidrPool| pool.whole.contains(&range) && range.prefix_len() == pool.mask;
+    range.parse().is_ok_and(|range| pools(settings).unwrap_or_default().iter().any(|pool| fits(range, pool)))
+}
+
 fn ranges(given: Given<'_>) -> Result<Vec<IpNet>, Fix> {
     let parse = |range: &str| {
         range

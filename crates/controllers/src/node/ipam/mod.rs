@@ -6,6 +6,7 @@
 mod flags;
 pub(super) mod pool;
 
+pub use flags::would_allocate;
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 //! The API server's admission adds to that before an object exists. So a creation wakes nothing here: a count made
 //! before the object reached our cache would hand its share out again.
 
+mod extended;
 mod usage;
 mod view;
 
@@ -12,6 +13,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use extended::{CLASSES, DeviceClass};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use k8s_openapi::api::resource::v1::ResourceClaim;
@@ -25,15 +27,16 @@ use view::Status;
 
 use crate::devices::DeviceClaim;
 use crate::discovery::{Discovery, Verb};
+use crate::features::Features;
 use crate::flags::Flag;
 use crate::index::keys;
 use crate::network::Service;
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
 use crate::workload::claim::VolumeClaim;
-use crate::workload::pod::Pod;
+use crate::workload::pod::{Bound, Pod};
 use crate::workload::quantity::Sum;
-use crate::{Failure, undecodable};
+use crate::{Failure, FeatureSource, undecodable};
 
 pub(crate) use view::Quota;
 
@@ -58,6 +61,8 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
         claims: setup.cache::<v1::PersistentVolumeClaim, _>(),
         // An older server lacks them.
         devices: setup.optional::<ResourceClaim, _>(),
+        classes: setup.gated_optional(&CLASSES),
+        features: setup.features(),
         caches: LateCaches::new(setup.manager),
         discovery: setup.discovery()?,
         counted: Mutex::default(),
@@ -94,7 +99,9 @@ fn build(setup: &mut Setup<'_>) -> Result<(), SetupError> {
                 != (new.allocated(), new.requested(), new.attribute_classes())
         }),
     )
-    .on(&this.devices, this.replenish(|_, _| false));
+    .on(&this.devices, this.replenish(|_, _| false))
+    .watches(&this.classes, |_| this.quotas.keys())
+    .alongside(|queue| this.features.wake(queue, || this.quotas.keys()));
     setup.resync = Some(setup.flag(&SYNC_PERIOD)?);
     setup.add(controller.queue_name("resourcequota_primary").workers(setup.flag(&WORKERS)?))
 }
@@ -105,6 +112,8 @@ struct Reconciler {
     services: Cache<Service>,
     claims: Cache<VolumeClaim>,
     devices: Cache<DeviceClaim>,
+    classes: Cache<DeviceClass>,
+    features: FeatureSource,
     caches: LateCaches,
     discovery: Arc<Discovery>,
     /// A kind is watched only once a quota counts it.
@@ -163,7 +172,13 @@ impl Reconciler {
     }
 
     /// Fails with the time after which it may be known.
-    fn used(&'static self, quota: &Quota, measure: Measure<'_>, now: Timestamp) -> Result<Sum, Duration> {
+    fn used(
+        &'static self,
+        quota: &Quota,
+        measure: Measure<'_>,
+        features: Features,
+        now: Timestamp,
+    ) -> Result<Sum, Duration> {
         let (spec, here) =
             (&quota.spec, IndexKey::Labelled { namespace: &quota.meta.key.namespace, label: None });
         let fresh = |state| match state {
@@ -173,13 +188,30 @@ impl Reconciler {
         };
         Ok(match measure {
             _ if !spec.is_understood() => return Err(LATER),
-            Measure::StoredPods | Measure::Pods | Measure::Compute(..) => self
-                .pods
-                .find([here])
-                .iter()
-                .filter(|pod| spec.covers_pod(pod))
-                .map(|pod| measure.of_pod(pod, now))
-                .sum(),
+            Measure::StoredPods | Measure::Pods | Measure::Compute(..) => {
+                let pods = self.pods.find([here]);
+                let covered = pods.iter().filter(|pod| spec.covers_pod(pod));
+                let used = covered.map(|pod| measure.of_pod(pod, features, now)).sum();
+                match measure {
+                    Measure::Compute(Bound::Request, resource)
+                        if resource.contains('/')
+                            && spec.is_unscoped()
+                            && CLASSES.resource(features).is_some() =>
+                    {
+                        fresh(self.classes.state()).and(fresh(self.devices.state()))?;
+                        let classes =
+                            Vec::from_iter(self.classes.list().into_iter().filter(|it| it.backs(resource)));
+                        used + extended::of_claims(
+                            resource,
+                            &classes,
+                            &self.devices.find([here]),
+                            &pods,
+                            (features, now),
+                        )
+                    }
+                    _ => used,
+                }
+            }
             Measure::Claims(_) | Measure::Storage(_) => self
                 .claims
                 .find([here])
@@ -212,7 +244,7 @@ impl Reconciler {
         quota: &Quota,
         Context { api, .. }: &Context,
     ) -> Result<Action, Failure> {
-        let key = &quota.meta.key;
+        let (key, features) = (&quota.meta.key, self.features.get(api).await?);
         let (now, mut status) =
             (Timestamp::now(), Status { hard: quota.spec.hard.clone(), used: quota.status.used.clone() });
         status.used.retain(|name, _| status.hard.contains_key(name));
@@ -222,10 +254,12 @@ impl Reconciler {
         let releases = pods.iter().filter_map(|pod| usage::release_time(pod)).filter(|time| *time >= now);
         let mut wake =
             releases.min().map(|time| time.duration_since(now).unsigned_abs() + Duration::from_secs(1));
-        for (name, measure) in quota.spec.hard.keys().filter_map(|name| Some((name, Measure::of(name)?))) {
+        for (name, measure) in
+            quota.spec.hard.keys().filter_map(|name| Some((name, Measure::of(name, features)?)))
+        {
             // What cannot be counted keeps its last value. Without one, admission refuses what it limits.
             let undecodable = self.undecodable(&key.namespace, measure);
-            match decodable_only(|| self.used(quota, measure, now)) {
+            match decodable_only(|| self.used(quota, measure, features, now)) {
                 Ok(used) if undecodable > 0 => {
                     let stored = status.used.get(name).copied().unwrap_or_default();
                     let is_count = measure.is_count() && quota.spec.is_unscoped();

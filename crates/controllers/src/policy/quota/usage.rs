@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::extended::IMPLICIT;
 use crate::devices::DeviceRequests;
+use crate::features::Features;
 use crate::network::{Service, ServiceType};
 use crate::workload::claim::VolumeClaim;
 use crate::workload::pod::{Bound, Pod};
@@ -27,7 +29,7 @@ pub(super) enum Measure<'a> {
 
 impl<'a> Measure<'a> {
     /// `None` for a name that something else must keep, if anything does.
-    pub(super) fn of(name: &'a str) -> Option<Self> {
+    pub(super) fn of(name: &'a str, features: Features) -> Option<Self> {
         let is_basic = |name: &str| ["cpu", "memory", "ephemeral-storage"].contains(&name);
         let is_requestable = |name: &str| is_basic(name) || name.starts_with("hugepages-");
         if let Some((class, name)) = name.split_once(".storageclass.storage.k8s.io/") {
@@ -60,6 +62,9 @@ impl<'a> Measure<'a> {
             {
                 Self::Compute(Bound::Request, it)
             }
+            (_, Some(("requests", it))) if it.starts_with(IMPLICIT) && features.is_since(35) => {
+                Self::Compute(Bound::Request, it)
+            }
             (_, Some(("limits", it))) if is_basic(it) => Self::Compute(Bound::Limit, it),
             _ if is_requestable(name) => Self::Compute(Bound::Request, name),
             _ => return None,
@@ -71,11 +76,14 @@ impl<'a> Measure<'a> {
         matches!(self, Self::StoredPods | Self::Pods | Self::Services | Self::Claims(None))
     }
 
-    pub(super) fn of_pod(self, pod: &Pod, now: Timestamp) -> Sum {
+    pub(super) fn of_pod(self, pod: &Pod, features: Features, now: Timestamp) -> Sum {
         let is_charged = !pod.has_ended() && release_time(pod).is_none_or(|time| now <= time);
         match self {
             Self::StoredPods => Sum::count(1),
             Self::Pods if is_charged => Sum::count(1),
+            Self::Compute(bound, resource) if is_charged && features.is_since(37) => {
+                pod.shape.peak_of_totals(bound, resource)
+            }
             Self::Compute(bound, resource) if is_charged => pod.shape.peak(bound, resource),
             _ => Sum::default(),
         }

@@ -24,7 +24,8 @@ use regent_runtime::view::{IndexKey, Text};
 use regent_runtime::{Action, Cache, Context, Controller, Index, Key, Leadership};
 use serde_json::Value;
 use tasks::Task;
-use view::{Attachment, CsiNode, Driver};
+pub(super) use view::Driver;
+use view::{Attachment, CsiNode};
 
 use super::disk::Disk;
 use super::volume::{self, Volume};

@@ -11,7 +11,7 @@ use crate::storage::disk::Csi;
 use crate::storage::in_tree::Plugin;
 
 pub(super) type Attachment = Object<Spec, Status>;
-pub(super) type Driver = Object<DriverSpec, IgnoredAny>;
+pub(in crate::storage) type Driver = Object<DriverSpec, IgnoredAny>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -50,7 +50,9 @@ pub(super) struct Complaint {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct DriverSpec {
+pub(in crate::storage) struct DriverSpec {
+    #[serde(default)]
+    pub(in crate::storage) se_linux_mount: bool,
     attach_required: Option<bool>,
 }
 

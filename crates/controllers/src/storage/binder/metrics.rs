@@ -19,13 +19,22 @@ const LABELS: &[&str] = &["operation_name", "plugin_name"];
 
 pub(super) struct Metrics {
     durations: HistogramVec,
-    errors: IntCounterVec,
+    /// Under its name in 1.34, and under the one that 1.36 gave it.
+    errors: [IntCounterVec; 2],
     pub(super) defaulted: IntCounter,
     pub(super) not_defaulted: IntCounter,
 }
 
 impl Metrics {
     pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let errors = |name| {
+            register_int_counter_vec_with_registry!(
+                name,
+                "Volumes that could not be made or deleted.",
+                LABELS,
+                registry
+            )
+        };
         Ok(Self {
             durations: register_histogram_vec_with_registry!(
                 "volume_operation_total_seconds",
@@ -34,12 +43,7 @@ impl Metrics {
                 SECONDS.into(),
                 registry
             )?,
-            errors: register_int_counter_vec_with_registry!(
-                "volume_operation_total_errors",
-                "Volumes that could not be made or deleted.",
-                LABELS,
-                registry
-            )?,
+            errors: [errors("volume_operation_total_errors")?, errors("volume_operation_errors_total")?],
             defaulted: register_int_counter_with_registry!(
                 "retroactive_storageclass_total",
                 "Attempts to give a claim the default class.",
@@ -77,6 +81,6 @@ impl Metrics {
     }
 
     pub(super) fn note_error(&self, operation: &str, plugin: &str) {
-        self.errors.with_label_values(&[operation, plugin]).inc();
+        self.errors.iter().for_each(|errors| errors.with_label_values(&[operation, plugin]).inc());
     }
 }

@@ -25,7 +25,7 @@ use crate::index;
 use crate::storage::in_tree::InlineVolume;
 
 pub(crate) use self::shape::{Bound, Shape};
-pub(crate) use self::volumes::{DeviceClaim, Mount};
+pub(crate) use self::volumes::{DeviceClaim, Mount, Volume};
 
 /// The condition that says that a pod is about to be deleted, through no fault of its own.
 pub(crate) const DISRUPTION_TARGET: &str = "DisruptionTarget";
@@ -92,6 +92,8 @@ pub(crate) struct Rare {
     /// Those in its spec, and the names that its status gives them.
     pub(crate) devices: Box<[DeviceClaim]>,
     pub(crate) device_statuses: Vec<DeviceClaim>,
+    /// The one that the scheduler made for its extended resources.
+    pub(crate) extended_claim: Option<Text>,
     /// Whether its affinity to other pods goes beyond its Namespace.
     pub(crate) looks_across_namespaces: bool,
     /// It is being deleted, and no container of it runs.
@@ -125,6 +127,15 @@ impl Pod {
     pub(crate) fn rare(&self) -> &Rare {
         static NOTHING: LazyLock<Rare> = LazyLock::new(Rare::default);
         self.rare.as_deref().unwrap_or(&NOTHING)
+    }
+
+    /// Its ResourceClaims, each with whether it was made for this pod.
+    pub(crate) fn claim_names(&self) -> impl Iterator<Item = (&Text, bool)> {
+        let Rare { devices, device_statuses, extended_claim, .. } = self.rare();
+        let named = devices.iter().filter_map(|it| it.resource_claim_name.as_ref());
+        let made =
+            device_statuses.iter().filter_map(|it| it.resource_claim_name.as_ref()).chain(extended_claim);
+        named.map(|name| (name, false)).chain(made.map(|name| (name, true)))
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -188,9 +199,7 @@ impl View for Pod {
         self.meta.labels.iter().for_each(|label| emit(IndexKey::Labelled { namespace, label: Some(label) }));
         self.rare().mounts.iter().for_each(|mount| emit(index::referring(namespace, &mount.claim)));
         self.rare().inline_volumes.iter().filter_map(InlineVolume::disk).for_each(|it| emit(it.index_key()));
-        let named = self.rare().devices.iter().filter_map(|it| it.resource_claim_name.as_ref());
-        let recorded = self.rare().device_statuses.iter().filter_map(|it| it.resource_claim_name.as_ref());
-        named.chain(recorded).for_each(|name| emit(index::referring(namespace, name)));
+        self.claim_names().for_each(|(name, _)| emit(index::referring(namespace, name)));
         if !self.node.is_empty() {
             emit(IndexKey::OnNode(&self.node));
         }

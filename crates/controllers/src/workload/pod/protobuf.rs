@@ -130,6 +130,7 @@ const STATUS: Message = &[
         "resourceClaimStatuses",
         List(&Object(&[Field(1, "name", Text), Field(2, "resourceClaimName", Text)])),
     ),
+    Field(18, "extendedResourceClaimStatus", Object(&[Field(2, "resourceClaimName", Text)])),
 ];
 
 const CONDITION: Message = &[
@@ -143,6 +144,7 @@ const CONTAINER_STATUS: Message = &[
     Field(1, "name", Text),
     Field(2, "state", Object(&[Field(1, "waiting", ANY), Field(3, "terminated", Object(TERMINATED))])),
     Field(5, "restartCount", Integer),
+    Field(10, "allocatedResources", Map(&Quantity)),
     Field(11, "resources", RESOURCES),
 ];
 

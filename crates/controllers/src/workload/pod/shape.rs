@@ -24,6 +24,8 @@ pub(crate) struct Shape {
     overhead: Amounts,
     /// What each container has been given, which differs from its spec during a resize.
     granted: Vec<(Text, Resources)>,
+    /// The requests that its node has set aside for each.
+    allotted: Vec<(Text, Amounts)>,
     /// The node will never give what the spec now asks for.
     cannot_resize: bool,
 }
@@ -63,7 +65,11 @@ fn amount(amounts: &Amounts, resource: &str) -> Option<Sum> {
 
 impl Resources {
     fn get(&self, bound: Bound, resource: &str) -> Option<Sum> {
-        amount(if bound == Bound::Request { &self.requests } else { &self.limits }, resource)
+        amount(self.all(bound), resource)
+    }
+
+    fn all(&self, bound: Bound) -> &Amounts {
+        if bound == Bound::Request { &self.requests } else { &self.limits }
     }
 }
 
@@ -101,7 +107,7 @@ impl Shape {
 
     /// The most that it needs at any one time.
     pub(crate) fn peak(&self, bound: Bound, resource: &str) -> Sum {
-        let own = |container: &Container| {
+        let largest = |container: &Container| {
             let granted = self.granted.iter().filter(|(name, _)| *name == container.name).map(|(_, it)| it);
             let is_asked = !self.cannot_resize || granted.clone().next().is_none();
             container
@@ -112,12 +118,40 @@ impl Shape {
                 .filter_map(|it| it.get(bound, resource))
                 .fold(Sum::default(), Sum::max)
         };
+        self.as_a_whole(bound, resource, self.total(&largest))
+    }
+
+    /// Like [`Self::peak`], but in a resize the largest of the pod's totals counts, and not each container's largest.
+    pub(crate) fn peak_of_totals(&self, bound: Bound, resource: &str) -> Sum {
+        let asked =
+            |it: &Container| it.resources.as_ref().filter(|_| !self.cannot_resize)?.get(bound, resource);
+        let allotted = |it: &Container| {
+            let (_, amounts) =
+                self.allotted.iter().find(|(name, _)| *name == it.name && bound == Bound::Request)?;
+            Some(amount(amounts, resource))
+        };
+        let granted = |it: &Container| {
+            let (_, resources) = self.granted.iter().find(|(name, _)| *name == it.name)?;
+            resources.all(bound).as_ref().map(|_| resources.get(bound, resource))
+        };
+        let totals = [
+            self.total(&|it| asked(it).unwrap_or_default()),
+            self.total(&|it| allotted(it).unwrap_or(asked(it)).unwrap_or_default()),
+            self.total(&|it| granted(it).or(allotted(it)).unwrap_or(asked(it)).unwrap_or_default()),
+        ];
+        self.as_a_whole(bound, resource, totals.into_iter().fold(Sum::default(), Sum::max))
+    }
+
+    fn total(&self, own: &dyn Fn(&Container) -> Sum) -> Sum {
         let (mut sidecars, mut starting) = (Sum::default(), Sum::default());
         for container in &self.init_containers {
             starting = starting.max(sidecars + own(container));
             sidecars = if container.is_sidecar() { sidecars + own(container) } else { sidecars };
         }
-        let parts = starting.max(self.containers.iter().map(own).sum::<Sum>() + sidecars);
+        starting.max(self.containers.iter().map(own).sum::<Sum>() + sidecars)
+    }
+
+    fn as_a_whole(&self, bound: Bound, resource: &str, parts: Sum) -> Sum {
         let total = self.resources.as_ref().and_then(|it| it.get(bound, resource)).unwrap_or(parts);
         // No limit stays no limit.
         let overhead =

@@ -25,8 +25,8 @@ pub(crate) struct DeviceClaim {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Volume<'a> {
-    name: &'a str,
+pub(crate) struct Volume<'a> {
+    pub(crate) name: &'a str,
     persistent_volume_claim: Option<ByName>,
     ephemeral: Option<IgnoredAny>,
     #[serde(flatten)]
@@ -40,7 +40,7 @@ struct ByName {
 }
 
 impl Volume<'_> {
-    pub(super) fn mount(&self, pod: &str) -> Option<Mount> {
+    pub(crate) fn mount(&self, pod: &str) -> Option<Mount> {
         match (&self.persistent_volume_claim, &self.ephemeral) {
             (Some(it), _) => Some(Mount { claim: it.claim_name.clone(), is_ephemeral: false }),
             (_, Some(_)) => Some(Mount { claim: format!("{pod}-{}", self.name).into(), is_ephemeral: true }),
@@ -48,7 +48,7 @@ impl Volume<'_> {
         }
     }
 
-    pub(super) fn inline(&self, namespace: &str) -> Option<InlineVolume> {
+    pub(crate) fn inline(&self, namespace: &str) -> Option<InlineVolume> {
         InlineVolume::new(self.name, namespace, &self.in_tree)
     }
 }

@@ -52,6 +52,8 @@ struct Spec<'a> {
     #[serde(skip_deserializing)]
     granted: Vec<(Cow<'a, str>, &'a RawValue)>,
     #[serde(skip_deserializing)]
+    allotted: Vec<(Cow<'a, str>, &'a RawValue)>,
+    #[serde(skip_deserializing)]
     cannot_resize: bool,
     #[serde(skip_serializing)]
     node_name: Interned<str>,
@@ -94,6 +96,7 @@ struct Status<'a> {
     #[serde(borrow, rename = "podIPs")]
     addresses: Vec<Address<'a>>,
     resource_claim_statuses: Vec<DeviceClaim>,
+    extended_resource_claim_status: DeviceClaim,
     #[serde(borrow)]
     conditions: Vec<Condition<'a>>,
     #[serde(borrow)]
@@ -108,6 +111,8 @@ struct ContainerStatus<'a> {
     #[serde(borrow)]
     name: Cow<'a, str>,
     restart_count: i32,
+    #[serde(borrow)]
+    allocated_resources: Option<&'a RawValue>,
     #[serde(borrow)]
     resources: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -145,6 +150,8 @@ struct Condition<'a> {
 pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
     let Wire { metadata, mut spec, status } = from_slice(json)?;
     let reports = status.container_statuses.iter().chain(&status.init_container_statuses);
+    spec.allotted =
+        reports.clone().filter_map(|it| Some((it.name.clone(), it.allocated_resources?))).collect();
     spec.granted = reports.filter_map(|it| Some((it.name.clone(), it.resources?))).collect();
     spec.cannot_resize =
         status.conditions.iter().any(|it| it.r#type == "PodResizePending" && it.reason == "Infeasible");
@@ -177,6 +184,7 @@ pub(super) fn decode(json: &[u8]) -> serde_json::Result<Pod> {
         inline_volumes: spec.volumes.iter().filter_map(|volume| volume.inline(&meta.key.namespace)).collect(),
         devices: spec.resource_claims.as_slice().into(),
         device_statuses: status.resource_claim_statuses.clone(),
+        extended_claim: status.extended_resource_claim_status.resource_claim_name.clone(),
         looks_across_namespaces: spec.affinity.is_some_and(|json| looks_across_namespaces(json.get())),
         has_stopped: meta.is_deleting()
             && all.clone().all(|it| it.state.terminated.is_some() || it.state.waiting.is_some()),

@@ -53,6 +53,20 @@ impl FenceManifest {
         Self { accounts, ..self }
     }
 
+    /// The shell command that installs it.
+    pub(crate) fn command(&self) -> String {
+        let Principal { username, groups } = &self.identity;
+        let flag =
+            |name: &str, value: &str| format!(" --{name}={}", shlex::try_quote(value).unwrap_or_default());
+        let groups = String::from_iter(groups.iter().map(|group| flag("group", group)));
+        format!(
+            "regent fence manifest{}{}{groups} --use-service-account-credentials={} | kubectl apply -f -",
+            flag("lease", &self.lease.to_string()),
+            flag("user", username),
+            !self.accounts.is_empty()
+        )
+    }
+
     fn write_policy(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = quoted(&policy_name(&self.lease));
         let (lease_namespace, lease_name) = (quoted(&self.lease.namespace), quoted(&self.lease.name));

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{FenceState, Fencing, refusal};
+use super::{FenceManifest, FenceState, Fencing, refusal};
 use crate::client::{
     ACCOUNT_NAMESPACE, Client, Error, HOLDER_EXTRA, LEASE_EXTRA, Principal, Resource, Stamp, TERM_EXTRA,
     is_impersonation_refusal, request,
@@ -121,9 +121,7 @@ impl Probe {
                 is_plain_no: true,
             }));
         }
-        let review: SelfSubjectReview = self.review(Resource::of::<SelfSubjectReview>(), json!({})).await?;
-        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
-        let principal = Principal::new(user.username.unwrap_or_default(), user.groups.unwrap_or_default());
+        let principal = self.who_we_are().await?;
         let mut needed = vec![(
             format!("the user {:?}", principal.username),
             match principal.service_account() {
@@ -151,6 +149,19 @@ impl Probe {
             }
         }
         Ok(Ok(principal))
+    }
+
+    /// The command that installs the fence for this replica.
+    pub(super) async fn remedy(&self) -> String {
+        let identity = self.who_we_are().await.unwrap_or_else(|_| Principal::new("USER".into(), Vec::new()));
+        let manifest = FenceManifest::new(&self.election, &identity.username).groups(identity.groups);
+        format!("run `{}`", manifest.service_accounts(self.accounts.clone()).command())
+    }
+
+    async fn who_we_are(&self) -> Result<Principal, Error> {
+        let review: SelfSubjectReview = self.review(Resource::of::<SelfSubjectReview>(), json!({})).await?;
+        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
+        Ok(Principal::new(user.username.unwrap_or_default(), user.groups.unwrap_or_default()))
     }
 
     async fn may_impersonate(&self, mut attributes: Value) -> Result<bool, Error> {

@@ -65,11 +65,15 @@ impl Prober {
             // What we may impersonate is asked anew only when there is a reason to.
             let known = self.believed.as_ref().and_then(Finding::principal);
             let known = known.filter(|_| !is_doubted && self.bad_news_since.is_none()).cloned();
+            let before = self.believed.as_ref().map(discriminant);
             let pause = match timeout(TIMEOUT, self.probe.look(known, &self.lease)).await {
                 Ok(Ok(finding)) => self.weigh(finding),
                 Ok(Err(error)) => self.fail(&error),
                 Err(late) => self.fail(&late),
             };
+            if let Some(finding) = self.believed.as_ref().filter(|now| Some(discriminant(*now)) != before) {
+                self.announce(finding).await;
+            }
             let lacks_lease = matches!(self.believed, Some(Finding::Untestable(_)))
                 && self.bad_news_since.is_none()
                 && pause == PERIOD;
@@ -131,29 +135,33 @@ impl Prober {
                 None => Stamping::Plain,
             },
         );
-        let consequence = if is_required {
-            "no leader work is done until it is live"
-        } else {
-            "only the local gate protects"
+        self.believed = Some(finding);
+    }
+
+    async fn announce(&self, finding: &Finding) {
+        let consequence = match self.fencing() {
+            Fencing::Required => "no leader work is done until it is live",
+            _ => "only the local gate protects",
         };
-        let remedy = format!(
-            "apply the output of `regent fence manifest --lease={}`, \
-             with --user and --group for any identity but kube-controller-manager's",
-            self.probe.election.lease
-        );
-        match &finding {
-            _ if self.believed.as_ref().map(discriminant) == Some(discriminant(&finding)) => {}
+        let remedy =
+            async || timeout(TIMEOUT, self.probe.remedy()).await.unwrap_or("run `regent check`".into());
+        match finding {
             Finding::Untestable(_) => {}
             Finding::Live(_) => tracing::info!("the fence is live"),
-            Finding::Absent { subject, .. } => tracing::warn!(
-                "the fence is not installed, so {consequence}: we may not impersonate {subject}; {remedy}"
-            ),
-            Finding::NotEnforced(_) => tracing::warn!(
-                "the fence is not enforced, so {consequence}: {remedy}; \
-                 if the policy was deleted before, restart the API servers"
-            ),
+            Finding::Absent { subject, .. } => {
+                let remedy = remedy().await;
+                tracing::warn!(
+                    "the fence is not installed, so {consequence}: we may not impersonate {subject}; {remedy}"
+                );
+            }
+            Finding::NotEnforced(_) => {
+                let remedy = remedy().await;
+                tracing::warn!(
+                    "the fence is not enforced, so {consequence}: {remedy}; \
+                     if the policy was deleted before, restart the API servers"
+                );
+            }
         }
-        self.believed = Some(finding);
     }
 
     fn publish(&self, state: FenceState, stamping: Stamping) {

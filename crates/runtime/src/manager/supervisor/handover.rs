@@ -1,6 +1,7 @@
 //! Both ends of a change of leader. A warm cache is a lagging cache: before it is acted on, it must show what
 //! the previous leader wrote.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use futures::future::join_all;
 use regent_base::lifecycle::Moment;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cache::{Health, SharedCache, Status};
+use crate::cache::{CacheMark, Health, SharedCache, Status};
 use crate::election::{Acquired, Campaign, Marks};
 
 /// How long a release waits for our own watches to show our deletions. After that the successor lists.
@@ -22,7 +23,15 @@ pub(super) async fn marks(caches: &[Arc<SharedCache>]) -> Marks {
     while caches.iter().any(|cache| cache.awaits_deletion()) && Instant::now() < give_up {
         sleep(Duration::from_millis(1)).await;
     }
-    caches.iter().filter_map(|cache| Some((cache.source().to_string(), cache.mark()?))).collect()
+    // Two views of one source share a name.
+    let mut marks = HashMap::<_, Option<CacheMark>>::new();
+    for (name, mark) in caches.iter().map(|cache| (cache.source().to_string(), cache.mark())) {
+        marks
+            .entry(name)
+            .and_modify(|known| *known = known.zip(mark).and_then(CacheMark::of_both))
+            .or_insert(mark);
+    }
+    marks.into_iter().filter_map(|(name, mark)| Some((name, mark?))).collect()
 }
 
 /// Holds every cache to the predecessor's mark, or to a new list. The returned task sees that through.

@@ -32,7 +32,9 @@ impl Supervisor {
         workers: &Handle,
     ) -> Result<Option<Campaign>, Problem> {
         let Some(election) = manager.election.clone() else { return Ok(None) };
-        let accounts = manager.controllers.iter().filter_map(|entry| manager.account_of(&entry.settings));
+        // A fence that is older than a feature must stay live for the other controllers when that is turned on.
+        let lasting = manager.controllers.iter().filter(|entry| !entry.settings.may_be_idle());
+        let accounts = lasting.filter_map(|entry| manager.account_of(&entry.settings));
         let names = manager.controllers.iter().map(|entry| entry.settings.name.clone());
         let candidate = Candidate {
             election,
@@ -105,6 +107,7 @@ impl Supervisor {
                 reporters,
                 manager.shadow.clone(),
                 manager.compatibility.clone(),
+                manager.findings.clone(),
             ),
             open_routes: serving.own_routes,
             authentication: serving.authentication.map(to_kube),
@@ -212,7 +215,10 @@ fn needed_caches(manager: &Manager) -> Vec<Arc<SharedCache>> {
 }
 
 fn is_awaited(manager: &Manager, cache: &Arc<SharedCache>) -> bool {
-    manager.controllers.iter().flat_map(|entry| &entry.settings.caches).any(|other| Arc::ptr_eq(cache, other))
+    // A built-in controller that may be idle makes no cache needed but those that are idle with it.
+    let counts = |entry: &&Entry| !manager.is_stock || cache.is_switched() || !entry.settings.may_be_idle();
+    let mut named = manager.controllers.iter().filter(counts).flat_map(|entry| &entry.settings.caches);
+    named.any(|other| Arc::ptr_eq(cache, other))
 }
 
 /// For caches that no controller's own check covers, such as one that a route reads.
@@ -229,8 +235,10 @@ fn caches_check(manager: &Manager) -> Option<Check> {
 }
 
 fn report_if_inactive(settings: &Arc<Settings>) {
-    if let Some(cache) =
-        settings.caches.iter().find(|cache| cache.status().borrow().health == Health::NotServed)
+    if let Some(cache) = settings
+        .caches
+        .iter()
+        .find(|cache| cache.status().borrow().health == Health::NotServed && !cache.is_idle())
     {
         let resource = &cache.source().resource;
         tracing::warn!(controller = settings.name, "inactive until the API server serves {resource}");

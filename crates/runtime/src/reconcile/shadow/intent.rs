@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{Method, Request};
 use serde_json::Value;
 
-use super::{Finding, diff};
+use super::{WantedWrite, diff, futility};
 use crate::client::{Address, Api, Error};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +22,15 @@ pub(super) struct Intent {
     pub(super) fingerprint: u64,
     count: usize,
     body: Value,
+}
+
+pub(super) enum Verdict {
+    /// It was decided from a version that the server has since replaced.
+    Stale,
+    /// The leader sends it too, and it changes nothing.
+    Futile,
+    /// With the fields that it would change.
+    Differs(Vec<String>),
 }
 
 impl Intent {
@@ -62,19 +71,34 @@ impl Intent {
         self.target.method != Method::PATCH
     }
 
-    /// `None` if the write was decided from a version that the server has since replaced.
-    pub(super) async fn diff(&self, api: &Api) -> Option<Vec<String>> {
+    pub(super) fn is_create(&self) -> bool {
+        self.target.method == Method::POST
+    }
+
+    /// `is_refused` says that the leader cannot make this reconcile's creates. Its other writes, but for deletes,
+    /// assume that those had worked.
+    pub(super) async fn assess(&self, api: &Api, is_refused: bool) -> Verdict {
         let before = match self.target.method {
+            Method::DELETE => {
+                let grace = self.body["gracePeriodSeconds"].as_i64();
+                let is_futile = futility::is_deleted_already(api, &self.target.address, grace).await;
+                return if is_futile { Verdict::Futile } else { Verdict::Differs(Vec::new()) };
+            }
+            _ if is_refused => return Verdict::Futile,
             Method::PATCH => Value::Null,
             Method::PUT => match self.live(api).await {
                 Ok(live) => live,
-                Err(error) => return Some(vec![format!("cannot read the object to compare: {error}")]),
+                Err(error) => {
+                    return Verdict::Differs(vec![format!("cannot read the object to compare: {error}")]);
+                }
             },
-            _ => return Some(Vec::new()),
+            _ => return Verdict::Differs(Vec::new()),
         };
         let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
-        let is_current = self.target.method == Method::PATCH || version(&before) == version(&self.body);
-        is_current.then(|| diff::shorten(diff::changes(&before, &self.body)))
+        match self.target.method == Method::PATCH || version(&before) == version(&self.body) {
+            true => Verdict::Differs(diff::shorten(diff::changes(&before, &self.body))),
+            false => Verdict::Stale,
+        }
     }
 
     async fn live(&self, api: &Api) -> Result<Value, Error> {
@@ -86,22 +110,19 @@ impl Intent {
         Ok(api.find(address.collection(), &address.name).await?.unwrap_or_default())
     }
 
-    pub(super) fn finding(&self, controller: &str, diff: Vec<String>) -> Finding {
-        let Address { group, plural, subresource, namespace, name, .. } = &self.target.address;
+    pub(super) fn described(&self, controller: &str, diff: Vec<String>) -> WantedWrite {
+        let address @ Address { namespace, name, .. } = &self.target.address;
         let verb = match self.target.method {
             Method::POST => "create",
             Method::PUT => "update",
             Method::PATCH => "patch",
             _ => "delete",
         };
-        let joined = |first: &str, sign: &str, second: &str| {
-            [first, second].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(sign)
-        };
-        Finding {
+        WantedWrite {
             controller: controller.into(),
             verb: verb.into(),
-            resource: joined(&joined(plural, ".", group), "/", subresource),
-            object: joined(namespace, "/", name),
+            resource: address.resource(),
+            object: if namespace.is_empty() { name.clone() } else { format!("{namespace}/{name}") },
             count: self.count,
             diff,
         }

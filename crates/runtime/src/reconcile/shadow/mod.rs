@@ -4,17 +4,16 @@
 //! wants it. So a write is reported once every reconcile of its key has wanted it for a while.
 
 mod diff;
+mod futility;
 mod intent;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::Request;
-use intent::{Intent, Target};
+use intent::{Intent, Target, Verdict};
 use parking_lot::Mutex;
 use prometheus::{
     IntCounterVec, IntGauge, Registry, register_int_counter_vec_with_registry,
@@ -23,10 +22,15 @@ use prometheus::{
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::client::Api;
+use super::ObjectRef;
+use crate::client::divert::Diverted;
+use crate::client::{Address, Api};
 
 /// The findings that `/status` lists. The log has them all.
 const LISTED: usize = 200;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause before a write is judged again doubles this often.
+const DOUBLINGS: u32 = 5;
 
 pub(crate) struct Shadow {
     patience: Duration,
@@ -41,19 +45,32 @@ struct State {
     keys: HashMap<(String, String), Wishes>,
     reported: u64,
     withdrawn: u64,
+    forbidden: BTreeSet<String>,
 }
 
 /// What the last reconcile of one key wanted.
 #[derive(Default)]
 struct Wishes {
-    /// By fingerprint: since when it has been wanted, or `None` once it has been judged.
-    since: HashMap<u64, Option<Instant>>,
-    findings: Vec<(Target, Finding)>,
+    by_fingerprint: HashMap<u64, Wish>,
+    findings: Vec<(Target, WantedWrite)>,
+}
+
+#[derive(Clone, Copy)]
+struct Wish {
+    /// When it is next judged.
+    due: Instant,
+    verdicts: u32,
+}
+
+impl Wish {
+    fn is_pending(&self) -> bool {
+        self.verdicts == 0
+    }
 }
 
 /// A write that we would make.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Finding {
+pub struct WantedWrite {
     pub controller: String,
     pub verb: String,
     /// With its subresource, as in RBAC.
@@ -75,7 +92,10 @@ pub struct Summary {
     pub pending: usize,
     /// Reported writes that are still needed, and the first of them.
     pub outstanding: usize,
-    pub writes: Vec<Finding>,
+    pub writes: Vec<WantedWrite>,
+    /// The resources that a reconcile needed and might not read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forbidden: Vec<String>,
 }
 
 impl Shadow {
@@ -96,61 +116,79 @@ impl Shadow {
         Ok(Self { patience, state: Mutex::default(), writes, outstanding })
     }
 
-    /// Takes a controller, a key and the diverted writes of one reconcile. Returns when its key must be reconciled again.
+    /// Takes a controller, a key, its object and what one reconcile left undone. Returns when its key must be
+    /// reconciled again.
     pub(super) async fn review(
         &self,
         id: (String, String),
-        diverted: Vec<Request<Bytes>>,
+        object: Option<ObjectRef>,
+        Diverted { writes, forbidden_reads }: Diverted,
         api: &Api,
     ) -> Option<Duration> {
-        let intents = Intent::gather(diverted);
-        for intent in self.due(&id, &intents) {
-            let diff = intent.diff(api).await;
-            self.judge(&id, intent, diff);
+        self.state.lock().forbidden.extend(forbidden_reads.iter().map(Address::resource));
+        let intents = Intent::gather(writes);
+        let due = self.due(&id, &intents);
+        let is_refused = match object.filter(|_| !due.is_empty() && intents.iter().any(Intent::is_create)) {
+            Some(owner) => futility::is_refused_creates(api, &owner).await,
+            None => false,
+        };
+        for intent in due {
+            let verdict = intent.assess(api, is_refused).await;
+            self.judge(&id, intent, verdict);
         }
-        let state = self.state.lock();
+        let next = self.state.lock().keys.get(&id)?.by_fingerprint.values().map(|wish| wish.due).min()?;
         // A reported write is looked at again too, since the change that ends the need for it may wake nothing.
-        Some(match state.keys.get(&id)?.since.values().flatten().min() {
-            Some(first) => self.patience.saturating_sub(first.elapsed()),
-            None => self.patience.max(Duration::from_secs(1)),
-        })
+        Some(next.saturating_duration_since(Instant::now()).min(self.patience.max(SHORTEST_PAUSE)))
     }
 
     /// Forgets what the key no longer wants, and returns what it has wanted for long enough.
     fn due<'a>(&self, id: &(String, String), intents: &'a [Intent]) -> Vec<&'a Intent> {
         let mut state = self.state.lock();
-        let Wishes { since: mut before, mut findings } = state.keys.remove(id).unwrap_or_default();
-        let now = Instant::now();
-        let since: HashMap<_, _> = intents
+        let Wishes { by_fingerprint: mut before, mut findings } = state.keys.remove(id).unwrap_or_default();
+        let by_fingerprint: HashMap<_, _> = intents
             .iter()
-            .map(|intent| (intent.fingerprint, before.remove(&intent.fingerprint).unwrap_or(Some(now))))
+            .map(|intent| (intent.fingerprint, before.remove(&intent.fingerprint).unwrap_or(self.wish(0))))
             .collect();
-        state.withdrawn += before.values().flatten().count() as u64;
+        state.withdrawn += before.values().filter(|wish| wish.is_pending()).count() as u64;
         for (_, gone) in findings.extract_if(.., |(target, _)| intents.iter().all(|it| it.target != *target))
         {
             self.outstanding.sub(gone.count as i64);
         }
-        let is_due =
-            |intent: &&Intent| since[&intent.fingerprint].is_some_and(|since| now - since >= self.patience);
-        let due = intents.iter().filter(is_due).collect();
-        if !since.is_empty() {
-            state.keys.insert(id.clone(), Wishes { since, findings });
+        let due = intents.iter().filter(|it| by_fingerprint[&it.fingerprint].due <= Instant::now()).collect();
+        if !by_fingerprint.is_empty() {
+            state.keys.insert(id.clone(), Wishes { by_fingerprint, findings });
         }
         due
     }
 
-    /// `diff` is `None` if the server has a newer object than the write was decided from.
-    fn judge(&self, id: &(String, String), intent: &Intent, diff: Option<Vec<String>>) {
+    fn wish(&self, verdicts: u32) -> Wish {
+        let pause = match verdicts.checked_sub(1) {
+            None => self.patience,
+            Some(repeats) => self.patience.max(SHORTEST_PAUSE).saturating_mul(1 << repeats.min(DOUBLINGS)),
+        };
+        Wish { due: super::queue::after(pause), verdicts }
+    }
+
+    fn judge(&self, id: &(String, String), intent: &Intent, verdict: Verdict) {
         let state = &mut *self.state.lock();
         let Some(wishes) = state.keys.get_mut(id) else { return };
-        wishes.since.insert(intent.fingerprint, diff.is_none().then(Instant::now));
-        let Some(diff) = diff else { return };
-        let finding = intent.finding(&id.0, diff);
+        let Some(wish) = wishes.by_fingerprint.get_mut(&intent.fingerprint) else { return };
+        *wish =
+            self.wish(if matches!(verdict, Verdict::Stale) { 0 } else { wish.verdicts.saturating_add(1) });
+        let finding = match verdict {
+            Verdict::Stale => return,
+            Verdict::Futile => {
+                let withdrawn = wishes.findings.extract_if(.., |(target, _)| *target == intent.target);
+                return withdrawn.for_each(|(_, old)| self.outstanding.sub(old.count as i64));
+            }
+            Verdict::Differs(diff) => intent.described(&id.0, diff),
+        };
         if wishes.findings.iter().any(|(_, known)| *known == finding) {
             return;
         }
         // One reconcile may create several kinds of pod under one prefix, but it updates an object one way.
-        let replaced = |(target, _): &mut (Target, Finding)| *target == intent.target && intent.is_update();
+        let replaced =
+            |(target, _): &mut (Target, WantedWrite)| *target == intent.target && intent.is_update();
         wishes.findings.extract_if(.., replaced).for_each(|(_, old)| self.outstanding.sub(old.count as i64));
         tracing::info!(controller = finding.controller, "shadow: would {finding}");
         let labels = [&finding.controller, &finding.verb, &finding.resource];
@@ -161,6 +199,10 @@ impl Shadow {
     }
 
     pub(crate) fn summary(&self) -> Summary {
+        self.summary_of(LISTED)
+    }
+
+    pub(crate) fn summary_of(&self, most_writes: usize) -> Summary {
         let state = self.state.lock();
         let mut findings: Vec<_> =
             state.keys.values().flat_map(|wishes| &wishes.findings).map(|(_, finding)| finding).collect();
@@ -168,14 +210,20 @@ impl Shadow {
         Summary {
             reported: state.reported,
             withdrawn: state.withdrawn,
-            pending: state.keys.values().map(|wishes| wishes.since.values().flatten().count()).sum(),
+            pending: state
+                .keys
+                .values()
+                .flat_map(|it| it.by_fingerprint.values())
+                .filter(|it| it.is_pending())
+                .count(),
             outstanding: findings.iter().map(|finding| finding.count).sum(),
-            writes: findings.into_iter().take(LISTED).cloned().collect(),
+            writes: findings.into_iter().take(most_writes).cloned().collect(),
+            forbidden: state.forbidden.iter().cloned().collect(),
         }
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for WantedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.verb, self.resource, self.object)?;
         if self.count > 1 {

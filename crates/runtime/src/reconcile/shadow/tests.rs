@@ -1,3 +1,5 @@
+use bytes::Bytes;
+use http::Request;
 use serde_json::{Value, json};
 
 use super::*;
@@ -13,7 +15,10 @@ fn pod(name: &str) -> Request<Bytes> {
 /// One reconcile, for writes that need no read to compare.
 fn reconcile(shadow: &Shadow, diverted: Vec<Request<Bytes>>) -> Vec<String> {
     let (id, intents) = (("test".into(), "shop/web".into()), Intent::gather(diverted));
-    shadow.due(&id, &intents).into_iter().for_each(|intent| shadow.judge(&id, intent, Some(Vec::new())));
+    shadow
+        .due(&id, &intents)
+        .into_iter()
+        .for_each(|intent| shadow.judge(&id, intent, Verdict::Differs(Vec::new())));
     shadow.summary().writes.iter().map(ToString::to_string).collect()
 }
 

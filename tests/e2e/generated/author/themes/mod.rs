@@ -55,7 +55,10 @@ const THEMES: &[fn(&mut Rng) -> Theme] = &[
 pub const THEME_COUNT: u64 = THEMES.len() as u64;
 
 pub fn theme(seed: u64, rng: &mut Rng) -> Theme {
-    THEMES[(seed % THEME_COUNT) as usize](rng)
+    match crate::generated::stage::gates() {
+        Some(_) if seed.is_multiple_of(5) => storage::tainted_devices(rng),
+        _ => THEMES[(seed % THEME_COUNT) as usize](rng),
+    }
 }
 
 fn create(object: Value) -> Action {

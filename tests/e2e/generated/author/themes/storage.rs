@@ -98,3 +98,36 @@ pub fn devices(rng: &mut Rng) -> Theme {
     ]);
     Theme { opening, moves }
 }
+
+/// Only with the later gates.
+pub fn tainted_devices(rng: &mut Rng) -> Theme {
+    let (claim, slice, driver) =
+        (named(Kind::ResourceClaim, "gpu"), named(Kind::ResourceSlice, "{ns}"), "{ns}.example.com");
+    let taint = json!([{"key": "broken", "value": "fan", "effect": "NoExecute", "timeAdded": "2020-01-01T00:00:00Z"}]);
+    let bearing = json!({"key": "broken", "value": "fan", "operator": "Equal", "effect": "NoExecute"});
+    let tolerations = rng.pick(&[
+        json!([]),
+        json!([bearing]),
+        json!([bearing.clone().with(json!({"tolerationSeconds": 60}))]),
+    ]);
+    let result =
+        json!({"request": "gpu", "driver": driver, "pool": "a", "device": "b", "tolerations": tolerations});
+    let pool = |name: &str, generation: u32| {
+        let pool = json!({"name": "a", "generation": generation, "resourceSliceCount": 1});
+        Kind::ResourceSlice
+            .object(name)
+            .with(spec(json!({"driver": driver, "pool": pool, "allNodes": true, "devices": [{"name": "b"}]})))
+    };
+    let wanted = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
+    let opening = vec![
+        create(node("node-a")),
+        create(pool("{ns}", 1)),
+        create(Kind::ResourceClaim.object("gpu").with(spec(cluster_manifests::devices()))),
+        set(&claim, "/status", json!({"allocation": {"devices": {"results": [result]}}})),
+        create(pod_on("a", "node-a").with(spec(wanted))),
+    ];
+    let mut moves = pod_moves(rng);
+    moves.extend(std::iter::repeat_n(set(&slice, "/spec/devices/0/taints", taint), 6));
+    moves.extend([set(&slice, "/spec/devices/0/taints", json!([])), create(pool("{ns}-next", 2))]);
+    Theme { opening, moves }
+}

@@ -1,0 +1,101 @@
+//! What the controllers, run as a shadow, would do that the present leader does not.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use regent_runtime::unstable::Inspector;
+use regent_runtime::unstable::status::{Severity, Topic};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Findings, Survey};
+
+const LIMIT: Duration = Duration::from_secs(600);
+const LOOK: Duration = Duration::from_millis(250);
+/// For reconciles that are under way when their queue is empty, and for caches that discovery is about to start.
+const SETTLING: Duration = Duration::from_secs(2);
+/// How long a controller may lack a cache, once none is being filled, before it is taken to be held up for good.
+const HELD_UP: Duration = Duration::from_secs(10);
+
+/// Returns whether every controller that can run has been through its objects, and the leader has had its time.
+pub(super) async fn wait(inspector: &Inspector, patience: Duration) -> bool {
+    let backlogs = async {
+        let (mut done, mut filled) = (HashSet::new(), Instant::now());
+        loop {
+            if inspector.is_filling() {
+                filled = Instant::now();
+            }
+            let controllers = inspector.controllers();
+            let drained = controllers
+                .iter()
+                .filter(|it| it.synced && it.activity.active && it.activity.queue_depth == 0);
+            done.extend(drained.map(|it| it.name.clone()));
+            if controllers
+                .iter()
+                .all(|it| done.contains(&it.name) || !it.synced && filled.elapsed() >= HELD_UP)
+            {
+                return;
+            }
+            sleep(LOOK).await;
+        }
+    };
+    let has_ended = timeout(LIMIT, backlogs).await.is_ok();
+    sleep(SETTLING).await;
+    // On a busy cluster something is always pending, so this waits only for what is pending now.
+    let verdicts = async {
+        while inspector.shadow().is_some_and(|summary| summary.pending > 0) {
+            sleep(LOOK).await;
+        }
+    };
+    let _ = timeout(patience.saturating_add(SETTLING), verdicts).await;
+    has_ended
+}
+
+pub(super) fn judge(Survey { inspector, .. }: &Survey, has_ended: bool, findings: &mut Findings) {
+    let Some(summary) = inspector.shadow() else { return };
+    let (deletes, others): (Vec<_>, Vec<_>) = summary.writes.iter().partition(|write| write.verb == "delete");
+    findings.about(
+        Severity::Blocker,
+        Topic::Deletions,
+        "Regent would delete objects that the present leader leaves, and what they own",
+        "delete them yourself, or take away the reason, such as an owner reference to an object that has gone",
+        deletes.iter().map(|it| format!("{} {}, by {}", it.resource, it.object, it.controller)).collect(),
+    );
+    findings.about(
+        Severity::Warning,
+        Topic::Writes,
+        "Regent would make writes that the present leader does not",
+        "compare the flags; docs/controllers.md lists the differences that are meant",
+        others.iter().map(|write| format!("{write}, by {}", write.controller)).collect(),
+    );
+    findings.about(
+        Severity::Blocker,
+        Topic::Objects,
+        "Regent cannot decode objects, so work that needs their content would wait",
+        "correct the field, or use a newer Regent",
+        inspector
+            .undecodable()
+            .iter()
+            .map(|(resource, key, why)| format!("{resource} {key}: {why}"))
+            .collect(),
+    );
+    let unread = Vec::from_iter(inspector.failing().iter().map(ToString::to_string).chain(summary.forbidden));
+    for topic in [Topic::Objects, Topic::Deletions, Topic::Writes] {
+        let remedy = "let this identity get, list and watch them, or mend their API, and check again";
+        findings.about(
+            Severity::Unchecked,
+            topic,
+            "the controllers cannot read some resources",
+            remedy,
+            unread.clone(),
+        );
+        if !has_ended {
+            let summary = format!("the controllers did not get through every object within {LIMIT:?}");
+            findings.add(
+                Severity::Unchecked,
+                topic,
+                &summary,
+                "run a shadow for longer, and ask it with `regent status`",
+            );
+        }
+    }
+}
