@@ -84,13 +84,11 @@ impl Config {
         Given(self.values.get(flag).map_or(&[], Vec::as_slice))
     }
 
-    /// Whether it has the key of any signer.
-    pub(super) fn signs(&self) -> bool {
-        let keys = self
-            .values
-            .keys()
-            .filter(|flag| flag.starts_with("cluster-signing-") && flag.ends_with("key-file"));
-        keys.into_iter().any(|flag| !self.value(flag).text().is_empty())
+    /// Those whose key it has, as the flags name them.
+    pub(super) fn signers(&self) -> Vec<&'static str> {
+        let has = |flag: &str| !self.value(&format!("cluster-signing-{flag}key-file")).text().is_empty();
+        let all = ["kube-apiserver-client", "kubelet-client", "kubelet-serving", "legacy-unknown"];
+        all.into_iter().filter(|signer| has("") || has(&format!("{signer}-"))).collect()
     }
 
     pub(super) fn election(&self) -> Result<Option<Election>, UsageError> {

@@ -82,7 +82,7 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Res
 /// A manager in kube-controller-manager's place, with no controller yet.
 pub(super) fn connect(config: &mut Config) -> Result<Manager, Failure> {
     let connection = kubeconfig::main(config)?;
-    config.settings.authorities = connection.root_cert.clone().unwrap_or_default();
+    config.settings.authorities = unstable::kubeconfig::own_authorities(&connection);
     let mut manager = Manager::new(connection)?;
     unstable::stand_in_for_stock(&mut manager);
     if let (Some(qps), Some(burst)) = (config.qps, NonZeroU32::new(config.burst)) {

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use regent::sandbox::User;
+use regent::sandbox::{ControlPlane, File, User};
 use serde_json::{Value, json};
 
-use crate::differential::cluster_manifests::{attaching_node, quota, volume};
+use crate::differential::cluster_manifests::{attaching_node, attributes_class, quota, volume};
 use crate::differential::in_tree_manifests::{ebs, iscsi, listed, using};
 use crate::differential::manifests::{With, held, metadata, object, spec, workload};
 use crate::differential::{Side, text};
@@ -134,6 +134,15 @@ async fn it_names_what_would_break_and_nothing_else_and_a_shadow_says_the_same()
         .names("warning", "--terminated-pod-gc-threshold: 12500 there, 7 here")
         .names("warning", &format!("persistentvolumes {namespace}-flex"));
 
+    let unsigned = regent().without("--cluster-signing-cert-file").without("--cluster-signing-key-file");
+    let one_signer = [("cert", File::CaCertificate), ("key", File::CaKey)].map(|(kind, file)| {
+        format!("--cluster-signing-kubelet-serving-{kind}-file={}", cluster.path(file).display())
+    });
+    Answer::of(unsigned.flags(one_signer).flag("--leader-elect=false"))
+        .await
+        .names("blocker", "--cluster-signing-key-file: set there")
+        .names("blocker", "job-controller");
+
     let shadow = Shadow::start(&cluster, "2s", &[flags[0], flags[1], "--allocate-node-cidrs=false"]).await;
     eventually("the shadow has the same findings", async || {
         let status: Value =
@@ -153,6 +162,7 @@ async fn it_names_what_would_break_and_nothing_else_and_a_shadow_says_the_same()
 
     let group = [
         "--leader-elect-resource-namespace=default",
+        "--leader-elect-resource-name=own",
         "--controllers=ttl",
         "--use-service-account-credentials=false",
         "--fencing=required",
@@ -160,7 +170,7 @@ async fn it_names_what_would_break_and_nothing_else_and_a_shadow_says_the_same()
     Answer::of(cluster.regent().flags(group))
         .await
         .is(1, &["blocker flags", "blocker permissions", "blocker permissions", "blocker fence"])
-        .names("blocker", "update leases.coordination.k8s.io kube-controller-manager in default")
+        .names("blocker", "update leases.coordination.k8s.io own in default")
         .names("blocker", "patch nodes");
 }
 
@@ -183,6 +193,29 @@ async fn what_it_may_not_read_is_unchecked_and_never_fine() {
         "{}",
         check.log()
     );
+}
+
+#[tokio::test]
+async fn on_1_33_a_controller_without_its_kinds_needs_no_role_and_blocks_only_if_they_are_in_use() {
+    let flags = [
+        "--emulated-version=1.33",
+        "--feature-gates=VolumeAttributesClass=true",
+        "--runtime-config=storage.k8s.io/v1beta1",
+    ];
+    let cluster = Cluster::start(
+        flags.into_iter().fold(ControlPlane::builder(), |plane, flag| plane.api_server_flag(flag)),
+    )
+    .await;
+    let regent = || {
+        cluster
+            .regent()
+            .flag("--controllers=resourceclaim-controller,volumeattributesclass-protection-controller")
+            .flag("--leader-elect-resource-name=own")
+    };
+    Answer::of(regent()).await.is(0, &["warning fence", "unchecked flags"]);
+    let class = json!({"apiVersion": "storage.k8s.io/v1beta1", "metadata": {"name": "fast"}});
+    cluster.kubectl("default").apply(attributes_class().with(class)).await;
+    Answer::of(regent()).await.names("blocker", "volumeattributesclasses.storage.k8s.io fast");
 }
 
 #[test]

@@ -86,7 +86,6 @@ const ADDED: &[(&str, &[&str])] = &[
         "a report that no controller acts on",
         &[
             "csi_node.status",
-            "horizontal_pod_autoscaler_condition.observed_generation",
             "node_status.declared_features",
             "node_system_info.running_in_user_namespace",
             "persistent_volume_claim_status.health_status",
@@ -122,6 +121,7 @@ const ADDED: &[(&str, &[&str])] = &[
         "behind the gate GenericWorkload, which is refused",
         &["job_spec.scheduling", "pod_spec.scheduling_group"],
     ),
+    ("written by its controller", &["horizontal_pod_autoscaler_condition.observed_generation"]),
     ("only in the answer to a sharded list, which Regent never asks for", &["list_meta.shard_info"]),
 ];
 

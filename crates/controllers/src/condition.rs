@@ -29,7 +29,7 @@ pub(super) struct Condition {
     /// Only Deployments have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) last_update_time: Option<Time>,
-    /// Only PodDisruptionBudgets have it.
+    /// Few kinds have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) observed_generation: Option<i64>,
     /// Only Jobs have it.

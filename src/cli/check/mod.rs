@@ -176,6 +176,7 @@ impl Survey {
                 "let this identity get the non-resource URL /version",
             ),
         }
+        rehearsal::until_answered(&self.inspector).await;
         settings::check(self, &mut findings).await;
         objects::check(self, &mut findings).await;
         if self.config.shadow {

@@ -48,6 +48,14 @@ struct DeviceSelector {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     volumes_attached: Vec<Named>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +122,20 @@ const TAINT_RULES: &[Gap] = &[Gap {
         it.device_class_name.is_some() || !it.selectors.is_empty()
     },
 }];
+const API_SERVICES: &[Gap] = &[Gap {
+    severity: Severity::Unchecked,
+    summary: "some APIs are unavailable, so their objects were not seen",
+    remedy: "mend or remove them, and check again",
+    test: |_, _, _, status| {
+        status.conditions.iter().any(|it| it.r#type == "Available" && it.status != "True")
+    },
+}];
+const OTHER_VERSION: &[Gap] = &[Gap {
+    severity: Blocker,
+    summary: "objects are served only at a version that Regent lacks, so their controller would not run",
+    remedy: "upgrade Kubernetes first, or stay with kube-controller-manager",
+    test: |_, _, _, _| true,
+}];
 const POD_GROUPS: &[Gap] = &[Gap {
     severity: Blocker,
     summary: "PodGroups would get no claims, and never be let go",
@@ -131,6 +153,11 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
     let lasting = [
         ("persistentvolume-attach-detach-controller", Resource::of::<Node>(), NODES),
         ("persistentvolume-binder-controller", Resource::of::<PersistentVolume>(), VOLUMES),
+        (
+            "garbage-collector-controller",
+            Resource::new("apiregistration.k8s.io", "v1", "apiservices", ""),
+            API_SERVICES,
+        ),
         ("statefulset-controller", Resource::of::<StatefulSet>(), STATEFUL_SETS),
         (
             "validatingadmissionpolicy-status-controller",
@@ -148,6 +175,12 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
             _ if !survey.runs(controller) => {}
             Ok(resource) => kinds.extend(resource.map(|resource| (resource, gaps))),
             Err(error) => findings.cannot_read(Topic::Objects, plural, &error),
+        }
+    }
+    for wanted in survey.inspector.unserved() {
+        match served(survey, &wanted.group, &wanted.plural).await {
+            Ok(resource) => kinds.extend(resource.map(|resource| (resource, OTHER_VERSION))),
+            Err(error) => findings.cannot_read(Topic::Objects, &wanted.plural, &error),
         }
     }
     for (resource, gaps) in kinds {

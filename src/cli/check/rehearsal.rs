@@ -16,6 +16,16 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// How long a controller may lack a cache, once none is being filled, before it is taken to be held up for good.
 const HELD_UP: Duration = Duration::from_secs(10);
 
+/// Which controllers can run is known only then.
+pub(super) async fn until_answered(inspector: &Inspector) {
+    let filled = async {
+        while inspector.is_filling() {
+            sleep(LOOK).await;
+        }
+    };
+    let _ = timeout(LIMIT, filled).await;
+}
+
 /// Returns whether every controller that can run has been through its objects, and the leader has had its time.
 pub(super) async fn wait(inspector: &Inspector, patience: Duration) -> bool {
     let backlogs = async {
@@ -47,6 +57,12 @@ pub(super) async fn wait(inspector: &Inspector, patience: Duration) -> bool {
         }
     };
     let _ = timeout(patience.saturating_add(SETTLING), verdicts).await;
+    let stragglers = async {
+        while inspector.shadow().is_some_and(|summary| summary.overdue > 0) {
+            sleep(LOOK).await;
+        }
+    };
+    let _ = timeout(HELD_UP, stragglers).await;
     has_ended
 }
 
@@ -79,6 +95,29 @@ pub(super) fn judge(Survey { inspector, .. }: &Survey, has_ended: bool, findings
             .collect(),
     );
     let unread = Vec::from_iter(inspector.failing().iter().map(ToString::to_string).chain(summary.forbidden));
+    let controllers = inspector.controllers();
+    let is_recent = |time| jiff::Timestamp::now().duration_since(time).unsigned_abs() < LIMIT;
+    let failures = controllers.iter().filter_map(|it| match &it.activity.last_error {
+        _ if !it.synced => Some(format!("{}: it lacks a cache, or the list of the server's kinds", it.name)),
+        Some(error) if is_recent(error.time) => {
+            Some(format!("{}: {}: {}", it.name, error.key, error.message))
+        }
+        _ => None,
+    });
+    let failures = Vec::from_iter(failures);
+    for topic in [Topic::Deletions, Topic::Writes] {
+        findings.about(
+            Severity::Unchecked,
+            topic,
+            "some controllers could not decide",
+            "take away the cause, and check again",
+            failures.clone(),
+        );
+        if summary.overdue > 0 {
+            let summary = "some writes that Regent would make could not be judged in time";
+            findings.add(Severity::Unchecked, topic, summary, "check again when the API server is less busy");
+        }
+    }
     for topic in [Topic::Objects, Topic::Deletions, Topic::Writes] {
         let remedy = "let this identity get, list and watch them, or mend their API, and check again";
         findings.about(

@@ -39,8 +39,11 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
     let summary =
         "the running manager has no static pod to read, so only its traces in the cluster were compared";
     findings.add(Severity::Unchecked, Topic::Flags, summary, "compare the two command lines by hand");
-    // Under a Lease of its own, Regent answers only for the controllers that it runs.
-    let replaces = survey.config.lease.name == "kube-controller-manager";
+    // Under a Lease of its own, Regent answers only for the controllers that it runs. A shadow has no keys.
+    let (replaces, has_keys) = (
+        survey.config.lease.name == "kube-controller-manager" && !survey.config.shadow,
+        !survey.config.shadow,
+    );
     let answers_for =
         |controller| replaces || survey.config.selection().is_ok_and(|it| it.all().contains(&controller));
     let mut traces = Traces { survey, findings };
@@ -49,7 +52,7 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
     }
     let secrets = |namespace, kind| Resource::of::<Secret>().collection(namespace).with_field("type", kind);
     let lacks = |controller| answers_for(controller) && !survey.runs(controller);
-    if lacks("serviceaccount-token-controller") {
+    if has_keys && lacks("serviceaccount-token-controller") {
         let found = traces.find(secrets("", "kubernetes.io/service-account-token"), |_, _, _| true).await;
         let summary = "there are token Secrets, and Regent would fill in no new one";
         traces.add(Severity::Blocker, summary, "set --service-account-private-key-file", found);
@@ -65,7 +68,7 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
             found,
         );
     }
-    if lacks("certificatesigningrequest-signing-controller") {
+    if has_keys && lacks("certificatesigningrequest-signing-controller") {
         let is_signed = |_: &Labels, spec: &Spec, status: &Status| {
             spec.signer_name.starts_with("kubernetes.io/") && status.certificate.is_some()
         };

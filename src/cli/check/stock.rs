@@ -14,9 +14,10 @@ use crate::cli::flags::{self, Difference};
 use crate::view::WireMeta;
 
 /// With another value of one of these, nodes, tokens, certificates or volumes stop working.
-const VITAL: [&str; 9] = [
+const VITAL: [&str; 10] = [
     "allocate-node-cidrs",
     "cluster-cidr",
+    "enable-garbage-collector",
     "enable-hostpath-provisioner",
     "node-cidr-mask-size",
     "node-cidr-mask-size-ipv4",
@@ -92,9 +93,16 @@ fn compare_controllers(Survey { config, inspector, .. }: &Survey, theirs: &Confi
     let those = |names: Vec<&str>, test: &dyn Fn(&str) -> bool| {
         names.into_iter().filter(|it| test(it)).map(String::from).collect()
     };
-    if (&config.lease.namespace, &config.lease.name) != (&theirs.lease.namespace, &theirs.lease.name)
-        || !config.lease.elect
-    {
+    let lease = |it: &Config| it.lease.elect.then(|| (it.lease.namespace.clone(), it.lease.name.clone()));
+    if lease(config).is_none() && lease(theirs).is_none() {
+        let summary = "neither manager takes a Lease, so nothing keeps them from working at once";
+        findings.add(
+            Severity::Warning,
+            Topic::Flags,
+            summary,
+            "stop the running manager before Regent starts",
+        );
+    } else if lease(config) != lease(theirs) {
         let both = those(inspector.names(), &|name| selected.all().contains(&name));
         let summary = "both managers would run these controllers, since they share no Lease";
         return findings.about(
@@ -127,13 +135,30 @@ fn compare_controllers(Survey { config, inspector, .. }: &Survey, theirs: &Confi
 
 fn compare_values(Survey { config, .. }: &Survey, theirs: &Config, findings: &mut Findings) {
     let selected = config.selection().map(|it| it.all()).unwrap_or_default();
-    let signs = config.signs();
+    let mut differences = flags::differences(config, theirs, &selected);
+    let publishes = selected.iter().any(|name| {
+        ["root-ca-", "serviceaccount-token-", "kube-apiserver-serving-"].iter().any(|it| name.starts_with(it))
+    });
+    differences.retain(|it| it.flag != "root-ca-file" || publishes);
+    let is_key = |it: &mut Difference| {
+        it.flag.ends_with("key-file") || it.flag.ends_with("cert-file") || it.flag == "root-ca-file"
+    };
+    let keys =
+        Vec::from_iter(differences.extract_if(.., |it| config.shadow && is_key(it)).map(|it| it.to_string()));
+    let remedy = "give them to the leader; `regent check` with its flags shows that they are there";
+    findings.about(
+        Severity::Unchecked,
+        Topic::Flags,
+        "this shadow has other keys than the running manager",
+        remedy,
+        keys,
+    );
+    let lacks_signer = theirs.signers().iter().any(|signer| !config.signers().contains(signer));
     let is_vital = |it: &Difference| {
         VITAL.contains(&it.flag)
-            || it.flag.starts_with("cluster-signing-") && it.flag.ends_with("-file") && !signs
+            || lacks_signer && it.flag.starts_with("cluster-signing-") && it.flag.ends_with("-file")
     };
-    let (vital, others): (Vec<_>, Vec<_>) =
-        flags::differences(config, theirs, &selected).into_iter().partition(is_vital);
+    let (vital, others): (Vec<_>, Vec<_>) = differences.into_iter().partition(is_vital);
     let lines = |all: Vec<Difference>| all.iter().map(ToString::to_string).collect();
     let summary = "flags that the cluster depends on differ from the running manager's";
     findings.about(Severity::Blocker, Topic::Flags, summary, "give Regent the same values", lines(vital));
@@ -150,8 +175,8 @@ fn compare_values(Survey { config, .. }: &Survey, theirs: &Config, findings: &mu
 #[test]
 fn each_vital_flag_is_one_that_is_compared() {
     let config = |value: &str| {
-        let value = |name| {
-            if ["allocate-node-cidrs", "enable-hostpath-provisioner"].contains(&name) {
+        let value = |name: &str| {
+            if name.starts_with("enable-") || name.starts_with("allocate-") {
                 (!value.is_empty()).to_string()
             } else {
                 value.into()

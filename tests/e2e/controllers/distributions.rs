@@ -67,6 +67,12 @@ async fn the_command_lines_of_kind_kops_talos_and_kamaji_start_and_kops_gets_its
             cluster.regent().without("--client-ca-file").subcommand("--use-service-account-credentials"),
             "--tls-min-version=VersionTLS13 --profiling=false --terminated-pod-gc-threshold=100 --controllers=*",
         ),
+        // Those of later releases.
+        (
+            cluster.regent(),
+            "--controllers=*,-podgroup-protection-controller --min-compatibility-version=1.33 --tls-curve-preferences=29 \
+             --concurrent-resourceclaim-syncs=9 --concurrent-disruption-syncs=9 --emulated-version=1.32",
+        ),
         (cluster.regent(), "--cluster-name=tenant --allocate-node-cidrs=true --cloud-config="),
     ] {
         let leader = launch.flags(flags.split(' ')).start().await;

@@ -63,6 +63,16 @@ async fn a_feature_costs_no_request_until_its_release_comes_and_an_older_fence_s
     })
     .await;
     standby.passes("/readyz").await;
+    side.create(
+        placed("user", "guest-a")
+            .with(spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}))),
+    )
+    .await;
+    let queue = [("name", "device-taint-eviction-controller")];
+    throughout(Duration::from_secs(2), "no key waits for the idle controller", async || {
+        holds!(standby.metric("workqueue_longest_running_processor_seconds", &queue).await? < 1.)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -156,3 +156,33 @@ async fn under_1_37_an_autoscaler_brings_back_only_the_target_that_it_took_to_ze
     reaches(&mut side, "paused", |w| has(w, 0) && w.reason(scaler, "ScalingActive") == "ScalingDisabled")
         .await;
 }
+
+#[tokio::test]
+async fn under_1_37_an_autoscaler_acts_on_a_new_spec_at_once_and_its_conditions_name_the_generation() {
+    let cluster = Cluster::dedicated().await;
+    let (proxy, namespace) = (cluster.proxy(), cluster.namespace("generation").await);
+    let _newer = pose_as::<37>(&proxy);
+    let count = |it: &mut Value| it["metadata"]["generation"] = it["spec"]["maxReplicas"].clone();
+    // This server drops the field, so it is moved to one that it keeps.
+    let show = |it: &mut Value| {
+        it["status"]["conditions"][0]["message"] =
+            it["status"]["conditions"][0]["observedGeneration"].to_string().into()
+    };
+    let _shown = proxy.inject(Match::write("/status"), Fault::Rewrite(show));
+    let _generations = proxy.inject(Match::watch("horizontalpodautoscalers"), Fault::EditObjects(count));
+    let flags = ["--controllers=horizontalpodautoscaling", "--horizontal-pod-autoscaler-sync-period=1h"];
+    let leader = cluster.regent().via(&proxy).flags(flags).start().await;
+    leader.logged("controller started").await;
+    let (mut side, scaler) = (Side::new(&cluster, &namespace, KINDS), "HorizontalPodAutoscaler/web");
+    side.create(workload("ReplicaSet", 9)).await;
+    side.create(autoscaler("ReplicaSet", "web", json!({"maxReplicas": 7}))).await;
+    for most in [7, 5] {
+        side.patch(scaler, "", &spec(json!({"maxReplicas": most}))).await;
+        side.kubectl
+            .run(&format!(
+                "wait --timeout=90s --for=jsonpath={{.status.conditions[0].message}}={most} hpa/web"
+            ))
+            .await;
+        assert_eq!(side.observe().await.get("ReplicaSet/web")["spec"]["replicas"], most);
+    }
+}

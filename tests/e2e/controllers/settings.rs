@@ -74,3 +74,28 @@ async fn start_interval_garbage_collection_and_shutdown_timeout_are_honoured() {
     assert!(line.contains(&format!("[replicaset-controller on {namespace}/web]")), "{line}");
     assert_ne!(Seat::named(&cluster, "kube-controller-manager").holder().await, "");
 }
+
+#[tokio::test]
+async fn the_machines_authorities_are_trusted_but_never_published() {
+    let cluster = Cluster::dedicated().await;
+    let path = cluster.kubeconfig(&regent::sandbox::User::controller_manager()).unwrap();
+    let mut kubeconfig: serde_json::Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(&path).unwrap()).unwrap();
+    let server = kubeconfig["clusters"][0]["cluster"]["server"].take();
+    kubeconfig["clusters"][0]["cluster"] = serde_json::json!({"server": server});
+    std::fs::write(&path, kubeconfig.to_string()).unwrap();
+    let trusted = cluster.path(regent::sandbox::File::CaCertificate).display().to_string();
+    let _leader = cluster
+        .regent()
+        .kubeconfig(path)
+        .without("--root-ca-file")
+        .env("SSL_CERT_FILE", trusted)
+        .start()
+        .await;
+    let kubectl = cluster.kubectl("default");
+    kubectl.run("wait --for=create --timeout=90s configmap/kube-root-ca.crt").await;
+    assert_eq!(
+        kubectl.run("get configmap/kube-root-ca.crt --output=jsonpath={.data}").await,
+        r#"{"ca.crt":""}"#
+    );
+}

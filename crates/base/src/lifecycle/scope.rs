@@ -47,7 +47,12 @@ impl Scope {
 
     /// Runs `task` until it ends by itself. A panic in it is a component failure.
     pub fn spawn(&self, name: impl Into<String>, task: impl Future<Output = ()> + Send + 'static) {
-        let slot = self.0.running.lock().insert(name.into());
+        self.spawn_boxed(name.into(), Box::pin(task));
+    }
+
+    /// The wrappers would otherwise hold each task twice, and be compiled for each.
+    fn spawn_boxed(&self, name: String, task: std::pin::Pin<Box<dyn Future<Output = ()> + Send>>) {
+        let slot = self.0.running.lock().insert(name);
         let scope = self.clone();
         let owned = async move {
             let outcome = AssertUnwindSafe(task).catch_unwind().await;
@@ -65,7 +70,7 @@ impl Scope {
         name: impl Into<String>,
         task: impl Future<Output = ()> + Send + 'static,
     ) {
-        self.spawn(name, self.0.token.clone().run_until_cancelled_owned(task).map(drop));
+        self.spawn(name, self.0.token.clone().run_until_cancelled_owned(Box::pin(task)).map(drop));
     }
 
     /// Reports that a component cannot go on, which starts a graceful stop of the whole tree.

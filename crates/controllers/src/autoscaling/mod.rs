@@ -33,6 +33,7 @@ use super::workload::pod::Pod;
 use super::workload::selector::Selector;
 use crate::Failure;
 use crate::FeatureSource;
+use crate::features::Gate;
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::keep;
@@ -153,7 +154,9 @@ impl Reconciler {
         let (resource, uid) = (self.autoscalers.resource(), &autoscaler.meta.uid);
         let Memory { mut history, messages, .. } = memory.filter(|it| it.uid == *uid).unwrap_or_default();
         let subject = ObjectRef::new(resource, &autoscaler.meta);
-        let report = Report { status: autoscaler.status.clone(), events, api, subject };
+        let generation =
+            Some(autoscaler.meta.generation).filter(|it| *it > 0 && features.has(Gate::AutoscalerGeneration));
+        let report = Report { status: autoscaler.status.clone(), events, api, subject, generation };
         let mut round = Round { controller: self, api, autoscaler, history: &mut history, report, features };
         let mut outcome = round.run().await;
 

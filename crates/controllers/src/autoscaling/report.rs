@@ -19,6 +19,8 @@ pub(super) struct Report<'a> {
     pub(super) events: &'a Recorder,
     pub(super) api: &'a Api,
     pub(super) subject: ObjectRef,
+    /// Of the autoscaler, where its conditions report that.
+    pub(super) generation: Option<i64>,
 }
 
 /// Whether the last manager found that the metrics ask for less than the minimum.
@@ -29,13 +31,9 @@ pub(super) fn is_below_minimum(status: &Status) -> bool {
 impl Report<'_> {
     pub(super) fn set(&mut self, kind: &str, holds: bool, reason: &str, message: impl Into<String>) {
         let condition_status = if holds { ConditionStatus::True } else { ConditionStatus::False };
-        self.status.conditions.set_in_place(Condition::new(
-            kind,
-            condition_status,
-            reason,
-            message,
-            Timestamp::now(),
-        ));
+        let mut condition = Condition::new(kind, condition_status, reason, message, Timestamp::now());
+        condition.observed_generation = self.generation;
+        self.status.conditions.set_in_place(condition);
     }
 
     pub(super) fn warn(&self, reason: &str, message: &str) {

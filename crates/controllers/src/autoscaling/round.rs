@@ -17,7 +17,7 @@ use super::report::{self, ABLE, ACTIVE, Report};
 use super::usage::Meter;
 use super::view::{Autoscaler, Metric};
 use super::zero;
-use crate::features::{Features, Gate};
+use crate::features::Features;
 use crate::scale::{self, Scale};
 use crate::workload::pod::{self, Pod};
 use crate::workload::selector::Selector;
@@ -48,7 +48,7 @@ impl Round<'_> {
         let current = scale.spec.replicas;
         self.report.set(ABLE, true, "SucceededGetScale", "the target's scale was read");
         self.report.status.current_replicas = current;
-        if self.features.has(Gate::AutoscalerGeneration) && meta.generation > 0 {
+        if self.report.generation.is_some() {
             self.report.status.observed_generation = Some(meta.generation);
         }
         // Taking the present size for the last proposal keeps a new leader from scaling down within the window.

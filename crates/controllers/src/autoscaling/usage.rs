@@ -124,7 +124,10 @@ impl Meter<'_> {
 
     async fn of_resource(&self, resource: &OfResource<MetricTarget>) -> Result<Usage, Unusable> {
         const GROUP: &str = "metrics.k8s.io";
-        let path = Resource::new(GROUP, "v1beta1", "pods", "").collection(self.namespace);
+        // The two have the same fields.
+        let is_stable = self.discovery.preferred_version(GROUP).is_some_and(|version| version == "v1");
+        let path = Resource::new(GROUP, if is_stable { "v1" } else { "v1beta1" }, "pods", "")
+            .collection(self.namespace);
         let mut samples = HashMap::new();
         for pod in self.list::<PodUsage>(GROUP, path.query("labelSelector", self.pods)).await? {
             let mut containers = pod.containers.unwrap_or_default();

@@ -1,5 +1,6 @@
 //! A look into a running manager, for `regent check`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -46,19 +47,32 @@ impl Inspector {
         }
     }
 
-    /// Those whose feature is on, like the next two.
+    /// Those whose feature is on and whose resources are served, like the next.
     pub fn controllers(&self) -> Vec<ControllerReport> {
-        self.controllers.iter().filter_map(|(_, report)| report()).collect()
+        self.working().filter_map(|(_, report)| report()).collect()
     }
 
     pub fn names(&self) -> Vec<&str> {
-        let wanted = self.controllers.iter().filter(|(settings, _)| !settings.is_idle());
-        wanted.map(|(settings, _)| &*settings.name).collect()
+        self.working().map(|(settings, _)| &*settings.name).collect()
+    }
+
+    fn working(&self) -> impl Iterator<Item = &(Arc<Settings>, Reporter)> {
+        self.controllers.iter().filter(|(settings, _)| !settings.caches.iter().any(is_unserved))
+    }
+
+    /// What a controller whose feature is on waits for in vain.
+    pub fn unserved(&self) -> BTreeSet<Resource> {
+        let caches = self
+            .controllers
+            .iter()
+            .filter(|(settings, _)| !settings.is_idle())
+            .flat_map(|(it, _)| &it.caches);
+        caches.filter(|cache| is_unserved(cache)).map(|cache| cache.source().resource.clone()).collect()
     }
 
     /// Each with its Namespace, which is empty for all. The group and resource `*` stand for any.
     pub fn watched(&self) -> Vec<(Resource, String)> {
-        let sources = self.declared.iter().filter(|cache| !cache.is_idle()).map(|cache| cache.source());
+        let sources = self.declared.iter().filter(|cache| !is_unserved(cache)).map(|cache| cache.source());
         let any = self.watches_anything.then(|| (Resource::new("*", "", "*", ""), String::new()));
         sources.map(|it| (it.resource.clone(), it.namespace.clone().unwrap_or_default())).chain(any).collect()
     }
@@ -99,4 +113,9 @@ impl Inspector {
         };
         self.reviews.create(resource.collection(""), question).await
     }
+}
+
+/// An idle cache counts too.
+fn is_unserved(cache: &Arc<SharedCache>) -> bool {
+    cache.status().borrow().health == Health::NotServed
 }

@@ -22,7 +22,7 @@ use super::shadow::Shadow;
 use super::{
     Action, Context, Failure, Metrics, Queue, QueueKey, Reconciler, SPAN_TARGET, Settings, with_causes,
 };
-use crate::cache::{Dependencies, History, ReadSet, SharedCache};
+use crate::cache::{ApiVersion, Dependencies, History, ReadSet, SharedCache};
 use crate::client::precondition::Doubt;
 use crate::client::{self, divert, journal};
 
@@ -120,6 +120,17 @@ impl<Q: QueueKey> Dispatcher<Q> {
         }
     }
 
+    /// Returns whether the caches are fresh.
+    async fn until_fresh_or_idle(&self) -> bool {
+        for cache in &self.dependencies.named {
+            let _ = cache
+                .status()
+                .wait_for(|status| status.is_fresh() || status.version == ApiVersion::Off)
+                .await;
+        }
+        !self.settings.is_idle()
+    }
+
     async fn hand_out(self: &Arc<Self>, leader: &Arc<LeaderContext>) {
         let workers = Arc::new(Semaphore::new(self.settings.workers));
         let mut restores = leader.history.restores();
@@ -127,7 +138,11 @@ impl<Q: QueueKey> Dispatcher<Q> {
             let key = self.queue.next().await;
             // Made first: a restore that is noticed from here on holds this reconcile's writes back.
             let reads = ReadSet::new(self.dependencies.clone(), leader.history.clone());
-            self.until_fresh().await;
+            if !self.until_fresh_or_idle().await {
+                // Filling the cache again announces every object.
+                self.queue.finish(key, Outcome::Succeeded { requeue: None });
+                continue;
+            }
             if restores != leader.history.restores() {
                 restores = leader.history.restores();
                 self.until_fresh().await;
@@ -180,9 +195,10 @@ impl<Q: QueueKey> Dispatcher<Q> {
     ) {
         let started = Instant::now();
         let running = self.metrics.controller_runtime.as_ref().map(|it| Active::new(&it.active_workers));
-        let reconcile =
-            reads.under(keep_timer(AssertUnwindSafe(self.reconcile(&key, &leader.context)).catch_unwind()));
-        let (((result, timer), diverted), writes) = journal::keep(divert::keep(reconcile)).await;
+        // Each wrapper would hold what it wraps twice, and hundreds of keys may keep this future while they wait below.
+        let reconcile = AssertUnwindSafe(self.reconcile(&key, &leader.context).boxed()).catch_unwind();
+        let reconcile = reads.under(keep_timer(reconcile)).boxed();
+        let (((result, timer), diverted), writes) = journal::keep(divert::keep(reconcile)).boxed().await;
         drop((worker, running));
         let ending = Ending::new(result, reads.held());
         self.metrics.reconciles.inc();
@@ -215,7 +231,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
                 tokio::time::sleep(rest).await;
             }
         };
-        if leader.workers.token().run_until_cancelled(shown).await.is_some() {
+        if leader.workers.token().run_until_cancelled(shown.boxed()).await.is_some() {
             self.queue.finish(key, outcome);
         }
     }

@@ -48,6 +48,10 @@ impl Settings {
         self.caches.iter().any(|cache| cache.is_idle())
     }
 
+    pub(crate) fn awaits(&self, cache: &Arc<SharedCache>) -> bool {
+        self.caches.iter().any(|named| Arc::ptr_eq(named, cache))
+    }
+
     pub(crate) fn may_be_idle(&self) -> bool {
         self.caches.iter().any(|cache| cache.is_switched())
     }

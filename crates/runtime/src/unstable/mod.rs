@@ -14,7 +14,7 @@ pub use crate::reconcile::SPAN_TARGET;
 use crate::{Controller, Election, Error, FenceManifest, Key, Leadership, Manager};
 
 pub mod kubeconfig {
-    pub use crate::client::kubeconfig::{load, load_default, proxied, server_url};
+    pub use crate::client::kubeconfig::{load, load_default, own_authorities, proxied, server_url};
 }
 
 pub mod serve {

@@ -174,7 +174,11 @@ impl Node {
                 &self.try_sh("kubectl -n kube-system get pod kube-controller-manager-node -o json").await?,
             );
             let status = &pod["status"]["containerStatuses"][0];
-            ensure!(status["ready"] == true && status["containerID"] != former, "{status}");
+            let log = self
+                .try_sh("tail -n 3 /var/log/pods/*/kube-controller-manager/*.log")
+                .await
+                .unwrap_or_default();
+            ensure!(status["ready"] == true && status["containerID"] != former, "{log}\n{status}");
             Ok(status["containerID"].as_str().unwrap().to_owned())
         })
         .await

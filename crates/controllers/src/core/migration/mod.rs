@@ -124,21 +124,30 @@ impl Migrator {
 
 /// A patch that changes nothing is stored only if the stored bytes are of another version or key.
 async fn rewrite(resource: &Resource, up_to: Option<u64>, api: &Api) -> Result<Progress, Error> {
-    let mut pages = Pages::new(api, resource.collection("")).of_served_resource();
-    while let Some(objects) = pages.next().await? {
-        for object in objects.iter().filter(|it| up_to.is_none() || it.version.number() <= up_to) {
-            let patch = json!({"metadata": {"resourceVersion": object.version.to_string()}});
-            match api.patch(object.key.path(resource), Patch::Merge, &patch).await {
-                // Someone else has written it, or it has gone.
-                Err(error) if error.is_conflict() || error.is_missing_object() => {}
-                Err(error) if is_final(&error) => {
-                    return Ok(Progress::Failed(format!("cannot store {}: {error}", object.key)));
-                }
-                other => drop(other?),
+    // All of them first, since a list cannot be continued after some minutes.
+    let (mut pages, mut objects) =
+        (Pages::new(api, resource.collection("")).of_served_resource(), Vec::new());
+    while let Some(page) = pages.next().await? {
+        let due = page.into_iter().filter(|it| up_to.is_none() || it.version.number() <= up_to);
+        objects.extend(due.map(|it| (it.key, it.version)));
+    }
+    for (key, version) in objects {
+        let patch = json!({"metadata": {"resourceVersion": version.to_string()}});
+        match api.patch(key.path(resource), Patch::Merge, &patch).await {
+            // Someone else has written it, or it has gone.
+            Err(error) if error.is_conflict() || error.is_missing_object() && is_about(&error, resource) => {}
+            // Such as for a Namespace that has gone and left the object behind.
+            Err(error) if is_final(&error) || error.is_missing_object() => {
+                return Ok(Progress::Failed(format!("cannot store {key}: {error}")));
             }
+            other => drop(other?),
         }
     }
     Ok(Progress::Succeeded)
+}
+
+fn is_about(error: &Error, resource: &Resource) -> bool {
+    error.status().and_then(|it| it.details.as_ref()).is_some_and(|details| details.kind == *resource.plural)
 }
 
 fn is_final(error: &Error) -> bool {

@@ -215,23 +215,27 @@ impl Evictor {
 
     async fn evict(&self, key: &Key, features: Features, context: &Context) -> Result<Action, Failure> {
         let (api, pod) = (&context.api, self.pods.get(key));
+        // Rules that are listed again and have not changed wake nothing.
+        let again = match self.rules.state() {
+            CacheState::Synced | CacheState::NotServed => None,
+            _ => Some(rules::SOON),
+        };
         let threats = pod.as_ref().map(|pod| self.threats(pod, features)).unwrap_or_default();
         let rules = Vec::from_iter(threats.iter().filter_map(|it| match &it.origin {
             Origin::Rule(rule) => Some(&rule.meta),
             Origin::Slice(_) => None,
         }));
         let Some((pod, first)) = pod.as_ref().zip(threats.iter().min_by_key(|it| it.due)) else {
-            if self.waiting.lock().remove(key) && pod.is_some_and(|pod| pod.is_active()) {
+            let is_active = pod.is_some_and(|pod| pod.is_active());
+            if (again.is_none() || !is_active) && self.waiting.lock().remove(key) && is_active {
                 context.note(EVENT, "Cancelling deletion");
             }
-            // The rules may be about to be filled, or to catch up without any change.
-            let is_unknown = matches!(self.rules.state(), CacheState::Filling | CacheState::CatchingUp);
-            return Ok(Action::requeue_if(is_unknown.then_some(rules::SOON)));
+            return Ok(Action::requeue_if(again.filter(|_| is_active)));
         };
         self.report_later(&rules);
         if Timestamp::now() < first.due {
             self.waiting.lock().insert(key.clone());
-            return Ok(Action::requeue_at(Some(first.due)));
+            return Ok(again.map_or(Action::requeue_at(Some(first.due)), Action::requeue));
         }
         unchanged(api, &self.claims, &first.claim, |claim| &claim.status).await?;
         match (&first.origin, RULES.resource(features)) {

@@ -1,5 +1,6 @@
 //! Devices that stand behind an extended resource are charged under that resource's name too.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +13,6 @@ use crate::devices::DeviceClaim;
 use crate::features::{Features, Gate};
 use crate::gated::GatedKind;
 use crate::object::{Indexed, Object};
-use crate::workload::ownership::is_controlled_by;
 use crate::workload::pod::{Bound, Pod};
 use crate::workload::quantity::Sum;
 
@@ -51,24 +51,25 @@ pub(super) fn of_claims(
     pods: &[Arc<Pod>],
     (features, now): (Features, Timestamp),
 ) -> Sum {
-    let made_for = |pod: &Pod| {
-        let own = claims
-            .iter()
-            .filter(|it| it.is_for_extended_resources() && is_controlled_by(&it.meta, &pod.meta));
+    // By the UID of each pod, the one claim that the scheduler made for it.
+    let (pods, mut made) =
+        (HashMap::<_, _>::from_iter(pods.iter().map(|pod| (&pod.meta.uid, pod))), HashMap::new());
+    let mut schedulers = Vec::from_iter(claims.iter().filter(|claim| claim.is_for_extended_resources()));
+    schedulers.sort_unstable_by_key(|claim| (claim.meta.created, &claim.meta.key));
+    let owner = |claim: &DeviceClaim| pods.get(&claim.meta.controller()?.uid).copied();
+    for (claim, pod) in schedulers.into_iter().filter_map(|claim| Some((claim, owner(claim)?))) {
         // The scheduler names the claim in the pod's status only after it has made it.
-        let named =
-            own.filter(|it| pod.rare().extended_claim.as_ref().is_none_or(|name| *name == it.meta.key.name));
-        named.min_by_key(|it| (it.meta.created, &it.meta.key)).map(|it| &it.meta.uid)
-    };
+        if pod.rare().extended_claim.as_ref().is_none_or(|name| *name == claim.meta.key.name) {
+            made.entry(&pod.meta.uid).or_insert(&claim.meta.uid);
+        }
+    }
     let charge = |claim: &Arc<DeviceClaim>| {
         let devices = classes
             .iter()
             .map(|class| Sum::count(claim.spec.devices.most_of(&class.meta.key.name)))
             .sum::<Sum>();
-        let owner = pods
-            .iter()
-            .find(|pod| is_controlled_by(&claim.meta, &pod.meta) && made_for(pod) == Some(&claim.meta.uid));
-        let charged = owner.map(|pod| Measure::Compute(Bound::Request, resource).of_pod(pod, features, now));
+        let pod = owner(claim).filter(|pod| made.get(&pod.meta.uid) == Some(&&claim.meta.uid));
+        let charged = pod.map(|pod| Measure::Compute(Bound::Request, resource).of_pod(pod, features, now));
         devices.less(charged.unwrap_or_default())
     };
     claims.iter().map(charge).sum()

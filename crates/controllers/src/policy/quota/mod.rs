@@ -158,9 +158,20 @@ impl Reconciler {
         })
     }
 
+    /// The extended resource that it measures, if a DeviceClass could stand behind that. Their cache is not served while
+    /// the feature is off.
+    fn device_backed<'a>(&self, measure: Measure<'a>) -> Option<&'a str> {
+        let Measure::Compute(Bound::Request, resource) = measure else { return None };
+        (resource.contains('/') && self.classes.state() != CacheState::NotServed).then_some(resource)
+    }
+
     /// How many objects [`Self::used`] leaves out.
     fn undecodable(&self, namespace: &Text, measure: Measure<'_>) -> usize {
+        let are_synced = [self.devices.state(), self.classes.state()] == [CacheState::Synced; 2];
         let all = match measure {
+            _ if are_synced && self.device_backed(measure).is_some() => {
+                [self.pods.undecodable(), self.devices.undecodable(), self.classes.undecodable()].concat()
+            }
             Measure::StoredPods | Measure::Pods | Measure::Compute(..) => self.pods.undecodable(),
             Measure::Claims(_) | Measure::Storage(_) => self.claims.undecodable(),
             Measure::Services | Measure::NodePorts | Measure::LoadBalancers => self.services.undecodable(),
@@ -168,7 +179,9 @@ impl Reconciler {
             Measure::Devices(_) if self.devices.state() == CacheState::Synced => self.devices.undecodable(),
             Measure::Devices(_) | Measure::Objects(_) => return 0,
         };
-        all.iter().filter(|object| object.key.namespace == *namespace).count()
+        all.iter()
+            .filter(|object| object.key.namespace == *namespace || object.key.namespace.is_empty())
+            .count()
     }
 
     /// Fails with the time after which it may be known.
@@ -192,25 +205,22 @@ impl Reconciler {
                 let pods = self.pods.find([here]);
                 let covered = pods.iter().filter(|pod| spec.covers_pod(pod));
                 let used = covered.map(|pod| measure.of_pod(pod, features, now)).sum();
-                match measure {
-                    Measure::Compute(Bound::Request, resource)
-                        if resource.contains('/')
-                            && spec.is_unscoped()
-                            && CLASSES.resource(features).is_some() =>
-                    {
-                        fresh(self.classes.state()).and(fresh(self.devices.state()))?;
-                        let classes =
-                            Vec::from_iter(self.classes.list().into_iter().filter(|it| it.backs(resource)));
-                        used + extended::of_claims(
-                            resource,
-                            &classes,
-                            &self.devices.find([here]),
-                            &pods,
-                            (features, now),
-                        )
-                    }
-                    _ => used,
+                let Some(resource) = self.device_backed(measure).filter(|_| spec.is_unscoped()) else {
+                    return Ok(used);
+                };
+                fresh(self.classes.state())?;
+                let classes = Vec::from_iter(self.classes.list().into_iter().filter(|it| it.backs(resource)));
+                if classes.is_empty() {
+                    return Ok(used);
                 }
+                fresh(self.devices.state())?;
+                used + extended::of_claims(
+                    resource,
+                    &classes,
+                    &self.devices.find([here]),
+                    &pods,
+                    (features, now),
+                )
             }
             Measure::Claims(_) | Measure::Storage(_) => self
                 .claims

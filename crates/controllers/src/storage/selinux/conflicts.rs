@@ -7,6 +7,9 @@ use regent_runtime::Key;
 use super::view::{Label, Policy};
 use crate::storage::disk::Disk;
 
+/// Of the ways in which a disk is used, and of the pods that use it in one way. Every pair would take memory by the square.
+const MOST_RIVALS: usize = 10;
+
 /// How a kubelet would mount a volume for one pod.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Usage {
@@ -50,10 +53,13 @@ pub(super) fn among(uses: impl IntoIterator<Item = (Disk, Usage, Key)>) -> HashS
     for (disk, usage, pod) in uses {
         disks.entry(disk).or_default().entry(usage).or_default().push(pod);
     }
+    disks.values_mut().flat_map(HashMap::values_mut).for_each(|pods| pods.sort_unstable());
     let mut conflicts = HashSet::new();
     for ways in disks.values() {
-        for ((one, pods), (other, rivals)) in
-            ways.iter().flat_map(|one| ways.iter().map(move |other| (one, other)))
+        let mut ways = Vec::from_iter(ways);
+        ways.sort_unstable_by_key(|(_, pods)| pods.first());
+        for (&(one, pods), &(other, rivals)) in
+            ways.iter().flat_map(|one| ways.iter().take(MOST_RIVALS).map(move |other| (one, other)))
         {
             let labels =
                 one.label.conflicts_with(&other.label).then(|| [one, other].map(|it| it.label.to_string()));
@@ -61,7 +67,9 @@ pub(super) fn among(uses: impl IntoIterator<Item = (Disk, Usage, Key)>) -> HashS
                 (one.policy != other.policy).then(|| [one, other].map(|it| format!("{:?}", it.policy)));
             for (property, values) in [(Property::Label, labels), (Property::Policy, policies)] {
                 let Some([ours, theirs]) = values else { continue };
-                let pairs = pods.iter().flat_map(|pod| rivals.iter().map(move |rival| (pod, rival)));
+                let pairs = pods
+                    .iter()
+                    .flat_map(|pod| rivals.iter().take(MOST_RIVALS).map(move |rival| (pod, rival)));
                 conflicts.extend(pairs.filter(|(pod, rival)| pod != rival).map(|(pod, rival)| {
                     Conflict(property, [(pod.clone(), ours.clone()), (rival.clone(), theirs.clone())])
                 }));

@@ -147,8 +147,15 @@ fn current(files: &[File], master: Option<&str>) -> Result<kube::Config, Error> 
 /// Named in the configuration, so that they are applied by Go's rules. On other systems Go asks the system, as kube does.
 #[cfg(target_os = "linux")]
 fn authorities_of_the_machine() -> Option<Vec<Vec<u8>>> {
-    let found = rustls_native_certs::load_native_certs().certs;
-    (!found.is_empty()).then(|| found.iter().map(|der| der.to_vec()).collect())
+    let load = || rustls_native_certs::load_native_certs().certs.iter().map(|der| der.to_vec()).collect();
+    Some(OF_THE_MACHINE.get_or_init(load).clone()).filter(|found| !found.is_empty())
+}
+
+static OF_THE_MACHINE: std::sync::OnceLock<Vec<Vec<u8>>> = std::sync::OnceLock::new();
+
+/// Those that the kubeconfig itself names. The machine's are trusted, but are not the cluster's to publish.
+pub fn own_authorities(config: &kube::Config) -> Vec<Vec<u8>> {
+    config.root_cert.clone().filter(|trusted| OF_THE_MACHINE.get() != Some(trusted)).unwrap_or_default()
 }
 
 fn for_plugin(

@@ -14,10 +14,14 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// neither takes a fault that it shares for health, nor a fault that has just ended for the leader's own.
 const PROVEN_WELL: Duration = Duration::from_secs(25);
 
-pub(super) async fn look_after(caches: Vec<Arc<SharedCache>>, campaign: Campaign, tree: Tree) {
+/// The caches that the replica cannot work without at the moment.
+pub(super) type Needed = Arc<dyn Fn() -> Vec<Arc<SharedCache>> + Send + Sync>;
+
+pub(super) async fn look_after(needed: Needed, campaign: Campaign, tree: Tree) {
     let mut reported = Vec::new();
     loop {
         tokio::time::sleep(PERIOD).await;
+        let caches = needed();
         let stated = campaign.observed_lease.borrow().as_ref().and_then(|lease| lease.dead_caches.clone());
         if campaign.acquisition().is_none() {
             if let Some(stated) =
@@ -46,8 +50,8 @@ pub(super) async fn look_after(caches: Vec<Arc<SharedCache>>, campaign: Campaign
     }
 }
 
-pub(super) fn check(caches: Vec<Arc<SharedCache>>) -> Check {
-    Check::new("watches", move || match caches.iter().find(|cache| cache.status().borrow().is_dead()) {
+pub(super) fn check(needed: Needed) -> Check {
+    Check::new("watches", move || match needed().iter().find(|cache| cache.status().borrow().is_dead()) {
         Some(cache) => Err(format!("the cache of {} is dead", cache.source())),
         None => Ok(()),
     })

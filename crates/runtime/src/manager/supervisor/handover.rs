@@ -48,7 +48,7 @@ pub(super) fn catch_up(
         let is_settled = |status: &Status| {
             status.is_fresh() || matches!(status.health, Health::NotServed | Health::Failing(_))
         };
-        let settle = caches.iter().map(async |cache| {
+        let settle = caches.iter().filter(|cache| !cache.is_idle()).map(async |cache| {
             let mut status = cache.status();
             if timeout(MARK_PATIENCE, status.wait_for(Status::is_fresh)).await.is_err() {
                 cache.catch_up(began, None);

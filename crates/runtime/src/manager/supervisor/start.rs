@@ -208,23 +208,20 @@ impl Supervisor {
 }
 
 /// The built-in controllers also keep caches that they can work without. Of a library user's, we cannot tell.
-fn needed_caches(manager: &Manager) -> Vec<Arc<SharedCache>> {
-    let mut caches = manager.caches.declared();
-    caches.retain(|cache| !manager.is_stock || is_awaited(manager, cache));
-    caches
-}
-
-fn is_awaited(manager: &Manager, cache: &Arc<SharedCache>) -> bool {
-    // A built-in controller that may be idle makes no cache needed but those that are idle with it.
-    let counts = |entry: &&Entry| !manager.is_stock || cache.is_switched() || !entry.settings.may_be_idle();
-    let mut named = manager.controllers.iter().filter(counts).flat_map(|entry| &entry.settings.caches);
-    named.any(|other| Arc::ptr_eq(cache, other))
+fn needed_caches(manager: &Manager) -> dead_caches::Needed {
+    let (declared, is_stock) = (manager.caches.declared(), manager.is_stock);
+    let controllers = Vec::from_iter(manager.controllers.iter().map(|entry| entry.settings.clone()));
+    Arc::new(move || {
+        let working = Vec::from_iter(controllers.iter().filter(|settings| !settings.is_idle()));
+        let is_needed = |cache: &&Arc<SharedCache>| !is_stock || working.iter().any(|it| it.awaits(cache));
+        declared.iter().filter(is_needed).cloned().collect()
+    })
 }
 
 /// For caches that no controller's own check covers, such as one that a route reads.
 fn caches_check(manager: &Manager) -> Option<Check> {
     let mut caches = manager.caches.declared();
-    caches.retain(|cache| !is_awaited(manager, cache));
+    caches.retain(|cache| !manager.controllers.iter().any(|entry| entry.settings.awaits(cache)));
     let is_needed = !caches.is_empty() && !manager.is_stock;
     is_needed.then(|| {
         Check::new("caches", move || match caches.iter().find(|cache| !cache.status().borrow().is_ready()) {

@@ -118,7 +118,8 @@ impl Occurrence {
 /// Records events. It never waits, and repeats are counted in one event.
 #[derive(Clone, Debug)]
 pub struct Recorder {
-    buffer: mpsc::Sender<Occurrence>,
+    /// Boxed, since even an empty channel has room for 32.
+    buffer: mpsc::Sender<Box<Occurrence>>,
     dropped: IntCounter,
 }
 
@@ -136,8 +137,11 @@ impl Recorder {
     /// A recorder that writes nothing, and a function that returns what it has been given.
     pub(crate) fn collecting() -> prometheus::Result<(Self, impl FnOnce() -> Vec<Event>)> {
         let (buffer, mut pending) = mpsc::channel(BUFFER);
-        let collect =
-            move || std::iter::from_fn(|| pending.try_recv().ok()).map(Occurrence::into_event).collect();
+        let collect = move || {
+            std::iter::from_fn(|| pending.try_recv().ok())
+                .map(|it: Box<Occurrence>| it.into_event())
+                .collect()
+        };
         Ok((Self { buffer, dropped: IntCounter::new("dropped", "Events lost to a full buffer.")? }, collect))
     }
 
@@ -155,7 +159,7 @@ impl Recorder {
         let time = jiff::Timestamp::now();
         if self
             .buffer
-            .try_send(Occurrence { subject: subject.clone(), severity, reason, message, time })
+            .try_send(Box::new(Occurrence { subject: subject.clone(), severity, reason, message, time }))
             .is_err()
         {
             self.dropped.inc();

@@ -53,7 +53,7 @@ impl Writer {
         }
     }
 
-    pub(super) async fn run(mut self, mut pending: Receiver<Occurrence>, stop: CancellationToken) {
+    pub(super) async fn run(mut self, mut pending: Receiver<Box<Occurrence>>, stop: CancellationToken) {
         let abandoned = tokio::select! {
             () = self.write_all(&mut pending, &stop) => 0,
             () = stop.cancelled().then(|()| tokio::time::sleep(LAST_ANSWER)) => 1,
@@ -61,17 +61,17 @@ impl Writer {
         self.dropped.inc_by(pending.len() as u64 + abandoned);
     }
 
-    async fn write_all(&mut self, pending: &mut Receiver<Occurrence>, stop: &CancellationToken) {
+    async fn write_all(&mut self, pending: &mut Receiver<Box<Occurrence>>, stop: &CancellationToken) {
         while !stop.is_cancelled()
             && let Some(Some(occurrence)) = stop.run_until_cancelled(pending.recv()).await
         {
-            self.handle(occurrence, stop).await;
+            self.handle(*occurrence, stop).await;
         }
         let flushing = tokio::time::Instant::now();
         while flushing.elapsed() < FLUSH
             && let Ok(occurrence) = pending.try_recv()
         {
-            self.handle(occurrence, stop).await;
+            self.handle(*occurrence, stop).await;
         }
     }
 

@@ -75,16 +75,19 @@ impl Intent {
         self.target.method == Method::POST
     }
 
-    /// `is_refused` says that the leader cannot make this reconcile's creates. Its other writes, but for deletes,
-    /// assume that those had worked.
+    /// `is_refused` says that the leader cannot make this reconcile's creates. A status that it writes assumes
+    /// that those had worked.
     pub(super) async fn assess(&self, api: &Api, is_refused: bool) -> Verdict {
         let before = match self.target.method {
             Method::DELETE => {
                 let grace = self.body["gracePeriodSeconds"].as_i64();
-                let is_futile = futility::is_deleted_already(api, &self.target.address, grace).await;
+                let is_futile = futility::is_deleted_already(api, &self.target.address, grace).await
+                    || futility::is_swept_in_vain(api, &self.target.address.namespace).await;
                 return if is_futile { Verdict::Futile } else { Verdict::Differs(Vec::new()) };
             }
-            _ if is_refused => return Verdict::Futile,
+            _ if is_refused && (self.is_create() || self.target.address.subresource == "status") => {
+                return Verdict::Futile;
+            }
             Method::PATCH => Value::Null,
             Method::PUT => match self.live(api).await {
                 Ok(live) => live,

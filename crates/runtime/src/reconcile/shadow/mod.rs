@@ -90,6 +90,9 @@ pub struct Summary {
     pub withdrawn: u64,
     /// Writes that the leader still has time to make.
     pub pending: usize,
+    /// Those of them whose time is up, and that have not been judged yet.
+    #[serde(default)]
+    pub overdue: usize,
     /// Reported writes that are still needed, and the first of them.
     pub outstanding: usize,
     pub writes: Vec<WantedWrite>,
@@ -207,15 +210,13 @@ impl Shadow {
         let mut findings: Vec<_> =
             state.keys.values().flat_map(|wishes| &wishes.findings).map(|(_, finding)| finding).collect();
         findings.sort_unstable();
+        let pending =
+            state.keys.values().flat_map(|it| it.by_fingerprint.values()).filter(|it| it.is_pending());
         Summary {
             reported: state.reported,
             withdrawn: state.withdrawn,
-            pending: state
-                .keys
-                .values()
-                .flat_map(|it| it.by_fingerprint.values())
-                .filter(|it| it.is_pending())
-                .count(),
+            pending: pending.clone().count(),
+            overdue: pending.filter(|wish| wish.due.elapsed() > SHORTEST_PAUSE).count(),
             outstanding: findings.iter().map(|finding| finding.count).sum(),
             writes: findings.into_iter().take(most_writes).cloned().collect(),
             forbidden: state.forbidden.iter().cloned().collect(),

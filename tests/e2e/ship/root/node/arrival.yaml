@@ -16,6 +16,7 @@ items:
       volumes:
         - {name: ebs, awsElasticBlockStore: {volumeID: vol-NAME}}
         - {name: lun, iscsi: {targetPortal: "127.0.0.1:3260", iqn: "iqn.2001-04.com.example:NAME", lun: 1}}
+        - {name: fibre, fc: {wwids: [NAME]}}
   - apiVersion: v1
     kind: PersistentVolumeClaim
     metadata: {namespace: default, name: NAME}

@@ -1,6 +1,7 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 staticPodPath: /etc/kubernetes/manifests
+authentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}
 cgroupDriver: cgroupfs
 resolvConf: ""
 makeIPTablesUtilChains: false

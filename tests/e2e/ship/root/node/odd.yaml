@@ -18,4 +18,4 @@ items:
       namespace: default
       name: leftover
       ownerReferences: [{apiVersion: apps/v1beta2, kind: Deployment, name: old, uid: gone}]
-  - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: ebs}, provisioner: kubernetes.io/aws-ebs}
+  - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: ebs}, provisioner: kubernetes.io/aws-ebs, allowVolumeExpansion: true}

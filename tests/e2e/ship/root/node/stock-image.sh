@@ -4,7 +4,8 @@ set -euo pipefail
 program=$(realpath bin/kube-controller-manager)
 cd "$(mktemp --directory)"
 install -D "$program" root/usr/local/bin/kube-controller-manager
-ldd root/usr/local/bin/* | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory=root
+# It needs no library, but the loader.
+ldd /bin/sleep | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory=root
 tar --create --file=layer.tar --directory=root .
 digest=$(sha256sum layer.tar | cut -c-64)
 cat >config.json <<END
