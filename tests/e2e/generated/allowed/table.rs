@@ -14,6 +14,32 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
+        "An empty label that someone has put on a Service's empty slice",
+        Explains(|it| it.is_at("EndpointSlice", ".metadata.labels") && it.difference.stock == r#""""#),
+    ),
+    (
+        "A Parallel StatefulSet with `maxUnavailable`",
+        Explains(|it| {
+            let is_stuck = |set: &Value| {
+                set["spec"]["podManagementPolicy"] == "Parallel"
+                    && set["status"]["currentRevision"] != set["status"]["updateRevision"]
+                    && set["status"]["availableReplicas"] != set["status"]["replicas"]
+            };
+            crate::generated::stage::gates().is_some() && of(it.stock, Kind::StatefulSet).any(is_stuck)
+        }),
+    ),
+    (
+        "A pod that is being deleted",
+        Explains(|it| {
+            let is_marked = |pod: &Value| {
+                items(&pod["status"]["conditions"]).any(|it| it["reason"] == "DeletionByDeviceTaintManager")
+            };
+            it.is_at("Pod", ".status.conditions")
+                && of(it.stock, Kind::Pod).any(is_marked)
+                && of(it.candidate, Kind::Pod).all(is_deleted)
+        }),
+    ),
+    (
         "A CronJob's missed slots",
         Explains(|it| {
             it.any(Kind::CronJob, |cron| text(&cron["spec"]["schedule"]).contains([',', '-', '/']))
