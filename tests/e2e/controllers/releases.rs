@@ -5,9 +5,11 @@ use regent::sandbox::{ControlPlane, Signal, User};
 use serde_json::{Value, json};
 
 use super::stage::reaches;
-use crate::differential::manifests::{With, autoscaler, external, job, object, pod, spec, workload};
+use crate::differential::manifests::{
+    With, autoscaler, external, job, metadata, object, pod, spec, workload,
+};
 use crate::differential::{Side, World};
-use crate::harness::{Auth, Cluster, Fault, Match, Proxy, Replica, Rule, eventually, holds};
+use crate::harness::{Auth, Cluster, Fault, Match, Proxy, Replica, Rule, USAGE, eventually, holds};
 
 const KINDS: &[(&str, &str)] = &[("v1", "Pod"), ("apps/v1", "ReplicaSet")];
 
@@ -155,6 +157,27 @@ async fn under_1_37_an_autoscaler_brings_back_only_the_target_that_it_took_to_ze
     side.patch("ReplicaSet/web", "", &spec(json!({"replicas": 0}))).await;
     reaches(&mut side, "paused", |w| has(w, 0) && w.reason(scaler, "ScalingActive") == "ScalingDisabled")
         .await;
+}
+
+#[tokio::test]
+async fn an_autoscaler_reads_a_metrics_server_that_serves_only_v1() {
+    let cluster = Cluster::dedicated().await.with_metrics_api().await;
+    let namespace = cluster.inhabitable("stable").await;
+    let mut side = Side::new(&cluster, &namespace, KINDS);
+    let beta = side.kubectl.run("get apiservice/v1beta1.metrics.k8s.io --output=json").await;
+    side.kubectl.run("delete apiservice/v1beta1.metrics.k8s.io").await;
+    let created = side.kubectl.attempt(&["create", "--filename=-"], &beta.replace("v1beta1", "v1")).await;
+    assert!(created.success, "{}", created.stderr);
+    let flags = ["--controllers=horizontalpodautoscaling", "--horizontal-pod-autoscaler-sync-period=100ms"];
+    let _leader = cluster.regent().flags(flags).start().await;
+
+    side.create(workload("ReplicaSet", 1)).await;
+    side.create(pod("busy").with(metadata(json!({"annotations": {USAGE: "app=3"}})))).await;
+    side.patch("Pod/busy", "status", &json!({"status": {"phase": "Running"}})).await;
+    let memory = json!({"name": "memory", "target": {"type": "AverageValue", "averageValue": "1"}});
+    let metrics = json!({"metrics": [{"type": "Resource", "resource": memory}]});
+    side.create(autoscaler("ReplicaSet", "web", metrics)).await;
+    reaches(&mut side, "scaled", |w| w.get("ReplicaSet/web")["spec"]["replicas"] == 3).await;
 }
 
 #[tokio::test]

@@ -29,17 +29,6 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
         }),
     ),
     (
-        "A pod that is being deleted",
-        Explains(|it| {
-            let is_marked = |pod: &Value| {
-                items(&pod["status"]["conditions"]).any(|it| it["reason"] == "DeletionByDeviceTaintManager")
-            };
-            it.is_at("Pod", ".status.conditions")
-                && of(it.stock, Kind::Pod).any(is_marked)
-                && of(it.candidate, Kind::Pod).all(is_deleted)
-        }),
-    ),
-    (
         "A CronJob's missed slots",
         Explains(|it| {
             it.any(Kind::CronJob, |cron| text(&cron["spec"]["schedule"]).contains([',', '-', '/']))
@@ -143,7 +132,7 @@ pub(super) const ALLOWED: &[(&str, Allowance)] = &[
             it.is_at("Pod", ".status.conditions")
                 && of(it.stock, Kind::Pod)
                     .flat_map(|pod| items(&pod["status"]["conditions"]))
-                    .any(|condition| condition["reason"] == "DeletionByTaintManager")
+                    .any(|condition| text(&condition["reason"]).ends_with("TaintManager"))
                 && of(it.candidate, Kind::Pod).any(is_deleted)
         }),
     ),

@@ -227,7 +227,8 @@ impl Evictor {
         }));
         let Some((pod, first)) = pod.as_ref().zip(threats.iter().min_by_key(|it| it.due)) else {
             let is_active = pod.is_some_and(|pod| pod.is_active());
-            if (again.is_none() || !is_active) && self.waiting.lock().remove(key) && is_active {
+            let stops_waiting = (again.is_none() || !is_active) && self.waiting.lock().remove(key);
+            if stops_waiting && is_active {
                 context.note(EVENT, "Cancelling deletion");
             }
             return Ok(Action::requeue_if(again.filter(|_| is_active)));
