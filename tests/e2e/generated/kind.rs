@@ -55,12 +55,17 @@ kinds! {
     "rbac.authorization.k8s.io/v1": ClusterRole "clusterroles" Cluster;
     "resource.k8s.io/v1": ResourceClaim "resourceclaims" Namespaced,
         ResourceClaimTemplate "resourceclaimtemplates" Namespaced, ResourceSlice "resourceslices" Cluster;
+    "resource.k8s.io/v1alpha3": DeviceTaintRule "devicetaintrules" Cluster;
     "storage.k8s.io/v1": CSIDriver "csidrivers" Cluster, CSINode "csinodes" Cluster, StorageClass "storageclasses" Cluster,
         VolumeAttachment "volumeattachments" Cluster, VolumeAttributesClass "volumeattributesclasses" Cluster;
     "test.example.com/v1": Widget "widgets" Namespaced;
 }
 
 impl Kind {
+    pub fn served() -> impl Iterator<Item = &'static Self> {
+        Self::ALL.iter().filter(|kind| **kind != Self::DeviceTaintRule || super::stage::gates().is_some())
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name)
     }

@@ -28,7 +28,7 @@ struct Field<'a> {
 
 impl Schemas {
     pub async fn fetch(server: &Server) -> Self {
-        let built_in = Kind::ALL.iter().filter(|kind| **kind != Kind::Widget);
+        let built_in = Kind::served().filter(|kind| **kind != Kind::Widget);
         let mut schemas = Map::new();
         for group in built_in.map(|kind| kind.group_path()).collect::<BTreeSet<_>>() {
             let mut document = server.get(&format!("/openapi/v3{group}")).await.unwrap();

@@ -93,7 +93,7 @@ impl Actor<'_> {
 
     /// Deletes the Namespace, and all that is outside it.
     pub async fn clear(&self) {
-        for kind in Kind::ALL.iter().filter(|it| it.scope() == Scope::Cluster) {
+        for kind in Kind::served().filter(|it| it.scope() == Scope::Cluster) {
             for (_, object) in self.all(*kind) {
                 self.delete(&object, Deletion::Background).await;
             }

@@ -38,6 +38,10 @@ pub fn confine(object: &mut Value, slot: Slot) {
         Kind::PersistentVolume if !text(&spec["storageClassName"]).contains(&own) => {
             edits.push(Edit::new("/spec/storageClassName", &*own));
         }
+        // Stock takes a rule without a selector for every scenario's devices.
+        Kind::DeviceTaintRule if !text(&spec["deviceSelector"]["driver"]).contains(&own) => {
+            edits.push(Edit::new("/spec/deviceSelector/driver", format!("{own}.example.com")));
+        }
         Kind::ClusterRole => {
             let count = object["aggregationRule"]["clusterRoleSelectors"].as_array().map_or(0, Vec::len);
             edits.extend(

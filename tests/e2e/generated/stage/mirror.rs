@@ -76,7 +76,7 @@ impl Mirror {
         let list = async |kind: &Kind| {
             eventually(&format!("{kind:?}s are listed"), async || shared.list(*kind).await).await
         };
-        for (kind, version) in Kind::ALL.iter().zip(join_all(Kind::ALL.iter().map(list)).await) {
+        for (kind, version) in Kind::served().zip(join_all(Kind::served().map(list)).await) {
             self.watches.lock().spawn(shared.clone().follow(*kind, version));
         }
     }

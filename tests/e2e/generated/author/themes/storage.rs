@@ -127,7 +127,9 @@ pub fn tainted_devices(rng: &mut Rng) -> Theme {
         create(pod_on("a", "node-a").with(spec(wanted))),
     ];
     let mut moves = pod_moves(rng);
-    moves.extend(std::iter::repeat_n(set(&slice, "/spec/devices/0/taints", taint), 6));
+    let rule = json!({"deviceSelector": {"driver": driver}, "taint": taint[0]});
+    moves.extend(std::iter::repeat_n(create(Kind::DeviceTaintRule.object("{ns}").with(spec(rule))), 6));
+    moves.extend(std::iter::repeat_n(set(&slice, "/spec/devices/0/taints", taint), 4));
     moves.extend([set(&slice, "/spec/devices/0/taints", json!([])), create(pool("{ns}-next", 2))]);
     Theme { opening, moves }
 }
