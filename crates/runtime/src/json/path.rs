@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 thread_local! {
     /// The position of each entry or element that an error has come out of, the innermost first.
+    #[cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "it overlooks `const` there"))]
     static TRAIL: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
 }
 
