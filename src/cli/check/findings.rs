@@ -3,10 +3,12 @@
 use std::sync::{Mutex, PoisonError};
 
 use regent_runtime::unstable::status::{Finding, Severity, Topic};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::api::{Api, Error, Path};
 use crate::view::from_slice;
+use crate::view::{Labels, Meta, WireMeta};
 
 /// The most that one finding names.
 const NAMED: usize = 1000;
@@ -91,5 +93,27 @@ impl Findings {
         self.0.sort_unstable();
         self.0.dedup();
         self.0
+    }
+
+    /// Like [`Self::list`], with each object as its metadata and annotations, its spec and its status.
+    pub(super) async fn objects<Spec, Status>(
+        &mut self,
+        topic: Topic,
+        api: &Api,
+        collection: Path,
+    ) -> Vec<((Meta, Labels), Spec, Status)>
+    where
+        Spec: Default + DeserializeOwned + Send,
+        Status: Default + DeserializeOwned + Send,
+    {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Object<Spec: Default, Status: Default> {
+            metadata: WireMeta<Labels>,
+            spec: Spec,
+            status: Status,
+        }
+        let listed = self.list::<Object<Spec, Status>>(topic, api, collection).await;
+        listed.into_iter().flatten().map(|it| (it.metadata.split(), it.spec, it.status)).collect()
     }
 }

@@ -10,17 +10,9 @@ use serde::de::IgnoredAny;
 
 use super::{Findings, Survey};
 use crate::api::{Path, Resource};
-use crate::view::{Labels, WireMeta, from_slice};
+use crate::view::{Labels, from_slice};
 
-/// The few fields of all these kinds that matter here.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: WireMeta<Labels>,
-    spec: Spec,
-    status: Status,
-}
-
+/// With `Status`, the few fields of all these kinds that matter here.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -171,8 +163,10 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
         ("resourceclaim-controller", "resource.k8s.io", "resourcepoolstatusrequests", POOL_REQUESTS),
         ("resourceclaim-controller", "scheduling.k8s.io", "podgroups", POD_GROUPS),
     ] {
+        if !survey.runs(controller) {
+            continue;
+        }
         match served(survey, group, plural).await {
-            _ if !survey.runs(controller) => {}
             Ok(resource) => kinds.extend(resource.map(|resource| (resource, gaps))),
             Err(error) => findings.cannot_read(Topic::Objects, plural, &error),
         }
@@ -184,9 +178,7 @@ pub(super) async fn check(survey: &Survey, findings: &mut Findings) {
         }
     }
     for (resource, gaps) in kinds {
-        let listed = findings.list::<Object>(Topic::Objects, &survey.api, resource.collection("")).await;
-        let objects =
-            Vec::from_iter(listed.into_iter().flatten().map(|it| (it.metadata.split(), it.spec, it.status)));
+        let objects = findings.objects(Topic::Objects, &survey.api, resource.collection("")).await;
         for Gap { severity, summary, remedy, test } in gaps {
             let found = objects
                 .iter()

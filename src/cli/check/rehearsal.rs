@@ -18,12 +18,16 @@ const HELD_UP: Duration = Duration::from_secs(10);
 
 /// Which controllers can run is known only then.
 pub(super) async fn until_answered(inspector: &Inspector) {
-    let filled = async {
-        while inspector.is_filling() {
+    wait_while(LIMIT, || inspector.is_filling()).await;
+}
+
+async fn wait_while(limit: Duration, holds: impl Fn() -> bool) {
+    let over = async {
+        while holds() {
             sleep(LOOK).await;
         }
     };
-    let _ = timeout(LIMIT, filled).await;
+    let _ = timeout(limit, over).await;
 }
 
 /// Returns whether every controller that can run has been through its objects, and the leader has had its time.
@@ -51,18 +55,9 @@ pub(super) async fn wait(inspector: &Inspector, patience: Duration) -> bool {
     let has_ended = timeout(LIMIT, backlogs).await.is_ok();
     sleep(SETTLING).await;
     // On a busy cluster something is always pending, so this waits only for what is pending now.
-    let verdicts = async {
-        while inspector.shadow().is_some_and(|summary| summary.pending > 0) {
-            sleep(LOOK).await;
-        }
-    };
-    let _ = timeout(patience.saturating_add(SETTLING), verdicts).await;
-    let stragglers = async {
-        while inspector.shadow().is_some_and(|summary| summary.overdue > 0) {
-            sleep(LOOK).await;
-        }
-    };
-    let _ = timeout(HELD_UP, stragglers).await;
+    wait_while(patience.saturating_add(SETTLING), || inspector.shadow().is_some_and(|it| it.pending > 0))
+        .await;
+    wait_while(HELD_UP, || inspector.shadow().is_some_and(|it| it.overdue > 0)).await;
     has_ended
 }
 

@@ -8,15 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::{Findings, Survey, stock};
 use crate::api::{Path, Resource};
-use crate::view::{Labels, Meta, WireMeta};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: WireMeta<Labels>,
-    spec: Spec,
-    status: Status,
-}
+use crate::view::{Labels, Meta};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -100,8 +92,7 @@ struct Traces<'a> {
 
 impl Traces<'_> {
     async fn list(&mut self, collection: Path) -> Vec<((Meta, Labels), Spec, Status)> {
-        let listed = self.findings.list::<Object>(Topic::Flags, &self.survey.api, collection).await;
-        listed.into_iter().flatten().map(|it| (it.metadata.split(), it.spec, it.status)).collect()
+        self.findings.objects(Topic::Flags, &self.survey.api, collection).await
     }
 
     async fn find(&mut self, collection: Path, test: fn(&Labels, &Spec, &Status) -> bool) -> Vec<String> {
