@@ -39,7 +39,7 @@ impl ApiServer {
             "--advertise-address=127.0.0.1",
             // The reconciler refuses to publish a loopback address.
             "--endpoint-reconciler-type=none",
-            // With streamed lists on, a plain watch from version 0 fails on etcd older than 3.4.31.
+            // With streamed lists on, a plain watch from version 0 fails if the etcd on PATH is older than 3.4.31.
             "--feature-gates=WatchList=false",
             "--authorization-mode=Node,RBAC",
             "--allow-privileged=true",

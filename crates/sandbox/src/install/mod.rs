@@ -4,7 +4,9 @@
 //! once it is whole and verified. So whatever has such a name in the cache can be trusted.
 
 mod conda;
+mod debian;
 mod release;
+mod tool;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -33,14 +35,12 @@ pub enum Program {
 }
 
 impl Program {
-    const ALL: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Kubectl];
-
     /// The program's absolute path: in the directory `KUBEBUILDER_ASSETS`, else on `PATH`, else in `regent`
     /// under the user's cache directory (`XDG_CACHE_HOME` or `~/.cache`).
     ///
     /// A program that is in none of them is installed into the cache, with progress on standard error:
-    /// by `micromamba` if that is on `PATH`, else from its project's release, checked against the
-    /// published SHA-256 sum. Any number of processes may do so at once.
+    /// Kubernetes by `micromamba` if that is on `PATH`, and etcd from the machine's mirror on Debian; else from the
+    /// project's release, checked against the published SHA-256 sum. Any number of processes may do so at once.
     pub async fn locate(self) -> Result<PathBuf, Error> {
         let missing = |reason| Error::Missing { program: self, reason };
         let search = move || Search::new(|name| env::var_os(name)).locate(self);
@@ -78,8 +78,8 @@ enum InstallError {
     NoChecksum { url: String, file: String },
     #[error("{url} has the SHA-256 sum {actual}, not the published {expected}")]
     Checksum { url: String, expected: String, actual: String },
-    #[error("micromamba ended with {status}:\n{log_tail}\n")]
-    Conda { status: std::process::ExitStatus, log_tail: String },
+    #[error("{name} ended with {status}:\n{log_tail}\n")]
+    Tool { name: &'static str, status: std::process::ExitStatus, log_tail: String },
     #[error(transparent)]
     Local(#[from] Error),
 }
@@ -104,7 +104,8 @@ impl Search {
                 .chain(env::split_paths(&path))
                 .flat_map(std::path::absolute)
                 .collect(),
-            cache: cache.map(|cache| cache.join(format!("regent/kubernetes-{KUBERNETES_VERSION}"))),
+            // Not `kubernetes-…`, where earlier releases keep an etcd that cannot serve consistent lists from a cache.
+            cache: cache.map(|cache| cache.join(format!("regent/sandbox-{KUBERNETES_VERSION}"))),
             releases: Releases::official(),
         }
     }
@@ -137,9 +138,13 @@ impl Search {
     }
 
     fn install(&self, program: Program, staging: &Path, cache: &Path) -> Result<(), InstallError> {
-        let staged = match self.find("micromamba") {
-            Some(micromamba) => conda::install(&micromamba, staging)?,
-            None => vec![(program, self.releases.download(program, staging)?)],
+        let mirror = || self.find("apt-get").and_then(debian::Mirror::of);
+        let staged = match (program, self.find("micromamba")) {
+            (Program::Etcd, _) if let Some(mirror) = mirror() => {
+                vec![(program, mirror.install_etcd(staging)?)]
+            }
+            (Program::Etcd, _) | (_, None) => vec![(program, self.releases.download(program, staging)?)],
+            (_, Some(micromamba)) => conda::install(&micromamba, staging)?,
         };
         for (program, path) in staged {
             let publish = || {

@@ -170,7 +170,7 @@ fn a_missing_release_is_reported_with_its_url_and_the_remedy() {
 #[test]
 fn what_an_interrupted_installation_left_is_not_used() {
     let machine = Machine::serving_kubectl(Reply::Whole(CONTENT.into()));
-    let left = machine.put(".cache/regent/kubernetes-1.34.3/staging/kubectl", b"half");
+    let left = machine.put(".cache/regent/sandbox-1.34.3/staging/kubectl", b"half");
 
     assert_eq!(fs::read(machine.search.locate(Program::Kubectl).unwrap()).unwrap(), CONTENT);
     assert!(!left.exists());
@@ -185,6 +185,6 @@ fn micromamba_is_preferred_and_its_failure_is_reported() {
 
     let error = machine.failure(Program::Kubectl);
 
-    assert!(matches!(&error, InstallError::Conda { log_tail, .. } if log_tail.contains("create")), "{error}");
+    assert!(matches!(&error, InstallError::Tool { log_tail, .. } if log_tail.contains("create")), "{error}");
     assert!(machine.requests().is_empty());
 }

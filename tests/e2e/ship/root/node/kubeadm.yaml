@@ -10,6 +10,3 @@ kubernetesVersion: v1.34.3
 imageRepository: localhost
 etcd:
   external: {endpoints: ["http://127.0.0.1:2379"]}
-apiServer:
-  # conda-forge's etcd is too old for it.
-  extraArgs: [{name: feature-gates, value: WatchList=false}]
