@@ -16,17 +16,18 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: ["*/*"]
+  # The whole test is here, because the server copies the object for each stage of a policy that it reaches.
+  # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
   matchConditions:
-    - name: stamped-with-this-lease
+    - name: stamped-with-a-past-term
       expression: >-
         has(request.userInfo.extra) && 'regent-lease' in request.userInfo.extra &&
-        request.userInfo.extra['regent-lease'] == ["kube-system/kube-controller-manager"]
+        request.userInfo.extra['regent-lease'] == ["kube-system/kube-controller-manager"] &&
+        !(has(params.spec.holderIdentity) &&
+        params.spec.holderIdentity == request.userInfo.extra['regent-holder'][0]) &&
+        int(params.metadata.resourceVersion) >= int(request.userInfo.extra['regent-term'][0])
   validations:
-    # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
-    - expression: >-
-        (has(params.spec.holderIdentity) &&
-        params.spec.holderIdentity == request.userInfo.extra['regent-holder'][0]) ||
-        int(params.metadata.resourceVersion) < int(request.userInfo.extra['regent-term'][0])
+    - expression: "false"
       reason: Forbidden
       message: "the term of this write is over: the Lease has been released or has passed to another holder"
 ---

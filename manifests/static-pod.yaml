@@ -37,6 +37,7 @@ spec:
         - --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
         - --root-ca-file=/etc/kubernetes/pki/ca.crt
         - --service-account-private-key-file=/etc/kubernetes/pki/sa.key
+        - --takeover-after=2s
         - --use-service-account-credentials=true
       ports:
         - {name: probe-port, containerPort: 10257}

@@ -15,10 +15,10 @@ const PODS: u32 = 5;
 /// How long a second create of the same pod is waited for.
 const AFTERMATH: Duration = Duration::from_millis(500);
 
-pub struct Gap {
-    pub from_signal: f64,
+struct Gap {
+    from_signal: f64,
     /// From the last renewal's commit plus the lease duration.
-    pub from_expiry: f64,
+    from_expiry: f64,
 }
 
 pub struct ScaleUp {
@@ -32,8 +32,8 @@ pub async fn after_sigterm(pair: &mut Pair<'_>) -> f64 {
     after(pair, Signal::Terminate).await.from_signal
 }
 
-pub async fn after_sigkill(pair: &mut Pair<'_>) -> Gap {
-    after(pair, Signal::Kill).await
+pub async fn after_sigkill(pair: &mut Pair<'_>) -> f64 {
+    after(pair, Signal::Kill).await.from_expiry
 }
 
 /// The work is asked for just after the signal, so the gap includes that request.

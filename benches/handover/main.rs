@@ -14,9 +14,9 @@ mod record;
 mod report;
 #[path = "../stock/rollout.rs"]
 mod rollout;
-mod short_lease;
 mod stale;
 mod stalls;
+mod takeover;
 
 use std::time::{Duration, Instant};
 
@@ -25,8 +25,10 @@ use pair::{Build, Pair, Setup, Timing};
 use report::{Samples, Table};
 use rollout::PODS_PER_DEPLOYMENT;
 use stalls::Stall;
+use takeover::Silence;
 
-const SHORT: Timing = [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
+/// In fifteenths of the lease duration.
+const STALLS: [f64; 2] = [2., 6.];
 const NODES: u16 = 10;
 /// Quick enough for several rounds, and slow enough that the signal finds most of the work undone.
 const SCALE_UP_RATE: &[&str] = &["--kube-api-qps=100", "--kube-api-burst=10"];
@@ -46,7 +48,7 @@ async fn main() {
         ("--pods", 10_000),
         ("--scale", 300),
         ("--rounds", 5),
-        ("--kill-rounds", 2),
+        ("--kill-rounds", 3),
         ("--stock-rounds", 1),
         ("--lease-seconds", 15),
         ("--stall-seconds", 60),
@@ -85,14 +87,18 @@ impl Plan {
         let mut gaps =
             Table::new(format!("Gaps, with Lease timings {:?}", self.timing), &["stock", "Regent"])
                 .with_ratio();
-        let small_kill = self.gaps(&cluster, "small cluster", &mut gaps).await;
+        self.gaps(&cluster, "small cluster", &mut gaps).await;
         self.scale_ups(&cluster, &mut gaps).await;
         let stale = self.stale_writes(&cluster).await;
-        let leases = self.leases(&cluster, small_kill).await;
+        let leases = self.leases(&cluster).await;
+        let mut quick =
+            Table::new("With --takeover-after=2s".into(), &["to the first pod (ms)", "caches listed again"]);
+        self.takeovers(&cluster, "small cluster", &mut quick).await;
         let cluster = cluster.with_nodes(NODES).await;
         self.fill(&cluster).await;
         self.gaps(&cluster, &format!("{} pods", self.pods), &mut gaps).await;
-        println!("\n{gaps}\n{stale}\n{leases}");
+        self.takeovers(&cluster, &format!("{} pods", self.pods), &mut quick).await;
+        println!("\n{gaps}\n{stale}\n{quick}\n{leases}");
     }
 
     async fn stalls(&self, limit: Duration, kinds: u32) -> Table {
@@ -114,27 +120,21 @@ impl Plan {
         table
     }
 
-    /// Returns Regent's times from SIGKILL.
-    async fn gaps(&self, cluster: &Cluster, size: &str, table: &mut Table) -> Samples {
-        let mut from_kill = Samples::default();
+    async fn gaps(&self, cluster: &Cluster, size: &str, table: &mut Table) {
         let stock = (Build::Stock, self.stock_rounds, self.stock_rounds);
         for (build, rounds, kill_rounds) in [stock, (Build::Regent, self.rounds, self.kill_rounds)] {
             eprintln!("{build:?}: SIGTERM and SIGKILL, {size}");
             let mut pair = Pair::start(self.setup(cluster, build)).await;
-            let [mut terminated, mut expired, mut killed] = <[Samples; 3]>::default();
+            let [mut terminated, mut expired] = <[Samples; 2]>::default();
             for _ in 0..rounds {
                 terminated.add(gap::after_sigterm(&mut pair).await);
             }
             for _ in 0..kill_rounds {
-                let gap = gap::after_sigkill(&mut pair).await;
-                expired.add(gap.from_expiry);
-                killed.add(gap.from_signal);
+                expired.add(gap::after_sigkill(&mut pair).await);
             }
             table.put(format!("SIGTERM to first pod, {size} (ms)"), terminated);
             table.put(format!("Lease expiry to first pod, {size} (ms)"), expired);
-            from_kill = killed;
         }
-        from_kill
     }
 
     async fn scale_ups(&self, cluster: &Cluster, table: &mut Table) {
@@ -169,28 +169,31 @@ impl Plan {
         table
     }
 
-    async fn leases(&self, cluster: &Cluster, usual_kill: Samples) -> Table {
-        let names = [self.timing, SHORT].map(|[lease, ..]| format!("{lease:?} Lease"));
-        let mut table =
-            Table::new(format!("Regent with the fence, against timings {SHORT:?}"), &names).with_ratio();
-        let mut known = Some(usual_kill);
-        for timing in [self.timing, SHORT] {
-            eprintln!("Regent: Lease timings {timing:?}");
-            let mut pair = Pair::start(Setup { timing, ..self.setup(cluster, Build::Regent) }).await;
-            let mut killed = known.take().unwrap_or_default();
-            while killed.rounds() < self.kill_rounds as usize {
-                killed.add(gap::after_sigkill(&mut pair).await.from_signal);
+    async fn takeovers(&self, cluster: &Cluster, size: &str, table: &mut Table) {
+        for silence in [Silence::Kill, Silence::Freeze, Silence::CutLink] {
+            let [mut gaps, mut relisted] = <[Samples; 2]>::default();
+            for _ in 0..self.kill_rounds {
+                let (gap, caches) = takeover::after(self.setup(cluster, Build::Quick), silence).await;
+                gaps.add(gap);
+                relisted.add(caches);
             }
-            table.put("SIGKILL to first pod (ms)", killed);
-            table.put(
-                "Lease requests a second, two replicas",
-                Samples::one(short_lease::request_rate(&mut pair).await),
-            );
-            let stall = short_lease::longest_stall(&pair).await;
-            table.put(
-                format!("longest etcd stall survived, of {:?} (s)", short_lease::STALLS),
-                Samples::one(stall),
-            );
+            [gaps, relisted].into_iter().for_each(|cell| table.put(format!("{silence:?}, {size}"), cell));
+        }
+    }
+
+    async fn leases(&self, cluster: &Cluster) -> Table {
+        let mut table = Table::new("Regent with a standby".into(), &["by default", "quick takeover"]);
+        let stalls = STALLS.map(|share| share * self.timing[0].as_secs_f64() / 15.);
+        for build in [Build::Regent, Build::Quick] {
+            let mut pair = Pair::start(self.setup(cluster, build)).await;
+            table.put("Lease requests a second", Samples::one(takeover::request_rate(&mut pair).await));
+            for (name, server) in
+                [("etcd", cluster.etcd()), ("the API server", &cluster.api_server().unwrap())]
+            {
+                let stall = takeover::longest_stall(&pair, server, &stalls).await;
+                table
+                    .put(format!("longest stall of {name} survived, of {stalls:?} (s)"), Samples::one(stall));
+            }
         }
         table
     }

@@ -23,6 +23,8 @@ pub type Timing = [Duration; 3];
 pub enum Build {
     Stock,
     Regent,
+    /// Regent with `--takeover-after=2s`.
+    Quick,
     /// Regent with `--fencing=off`.
     Unfenced,
 }
@@ -40,6 +42,7 @@ impl<'a> Setup<'a> {
         let launch = match self.build {
             Build::Stock => self.cluster.stock(),
             Build::Regent => self.cluster.regent(),
+            Build::Quick => self.cluster.regent().flag("--takeover-after=2s"),
             Build::Unfenced => self.cluster.regent().flag("--fencing=off"),
         };
         launch.timing(self.timing).flags(self.flags.iter().copied())
@@ -53,7 +56,7 @@ impl<'a> Setup<'a> {
             return replica;
         }
         replica.passes("/readyz").await;
-        let state = [("state", if self.build == Build::Regent { "live" } else { "off" })];
+        let state = [("state", if self.build == Build::Unfenced { "off" } else { "live" })];
         let is_probed = async || holds!(replica.metric("regent_fence_state", &state).await? == 1.0);
         eventually("the state of the fence is known", is_probed).await;
         replica
@@ -94,6 +97,10 @@ impl<'a> Pair<'a> {
         let job = Job::new(cluster).await;
         sleep(REST).await;
         job
+    }
+
+    pub fn standby(&self) -> &Replica {
+        self.standby.as_ref().expect("a round begins with `prepare`")
     }
 
     /// Call it when the standby has taken over.

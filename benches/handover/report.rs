@@ -16,10 +16,6 @@ impl Samples {
         self.0.sort_by(f64::total_cmp);
     }
 
-    pub fn rounds(&self) -> usize {
-        self.0.len()
-    }
-
     fn median(&self) -> f64 {
         self.0[(self.0.len() - 1) / 2].midpoint(self.0[self.0.len() / 2])
     }
@@ -29,7 +25,7 @@ impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let round = |value: f64| if value < 20.0 { (value * 10.0).round() / 10.0 } else { value.round() };
         f.pad(&match self.0[..] {
-            [_, .., worst] => format!("{} ({}, {})", round(self.median()), round(worst), self.rounds()),
+            [_, .., worst] => format!("{} ({}, {})", round(self.median()), round(worst), self.0.len()),
             _ => round(self.median()).to_string(),
         })
     }

@@ -16,7 +16,6 @@ pub async fn run(seconds: u32) -> Table {
     let mut table =
         Table::new(format!("Churn of {} pods, for {seconds} s", DEPLOYMENTS * PODS_PER_DEPLOYMENT));
     let stage = Stage::new(NODES).await;
-    stage.install_fence().await;
     let leader = stage.leader(Build::Regent).await;
     let (start, mut rounds) = (Instant::now(), 0);
     for end in (1..=PERIODS).map(|period| seconds * period / PERIODS) {

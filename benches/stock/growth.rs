@@ -24,10 +24,21 @@ pub async fn run(deployments: u32, plot: &Path) -> Table {
         curves.push((build, measure(build, deployments, &mut table).await));
     }
     plot::draw(plot, &curves);
+    let stage = Stage::new(0).await;
     table.put(
         Build::Regent,
         "A bare client's time to create the first pods (s)",
-        bare_client(deployments).await,
+        bare_client(&stage, deployments).await,
+    );
+    drop(stage);
+    // These replicas only watch the pods.
+    let stage = Stage::new(0).await.with_flag("--controllers=podgc");
+    stage.install_fence().await;
+    let _watching = (stage.standby(Build::Regent).await, stage.standby(Build::Regent).await);
+    table.put(
+        Build::Regent,
+        "The same, with the fence and two watches (s)",
+        bare_client(&stage, deployments).await,
     );
     table
 }
@@ -35,7 +46,7 @@ pub async fn run(deployments: u32, plot: &Path) -> Table {
 async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     let (stage, pods) = (Stage::new(0).await, deployments * PODS_PER_DEPLOYMENT);
     let mut put = |row: &str, figure| table.put(build, row, figure);
-    let leader = stage.leader(build).await;
+    let (leader, standby) = (stage.leader(build).await, stage.standby(build).await);
     let (idle, mut curve) = (stage.reading(&leader).await, Curve::new());
     put("Idle memory, leading (MiB)", idle.manager.memory);
     let mut roll_out = async |numbers: std::ops::Range<u32>| {
@@ -55,20 +66,16 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     put("Requests for them", first.requests - idle.requests);
     put("Of those, for events", first.events - idle.events);
     put("The server's CPU for them (s)", first.server_cpu - idle.server_cpu);
+    stage.keep_request_counts(&format!("growth-{build:?}")).await;
     let (_, second) = roll_out(deployments..2 * deployments).await;
     let growth = (second.manager.peak - first.manager.peak) * BYTES_PER_MEBIBYTE;
     put("Memory for each further pod (KB)", growth / 1000. / f64::from(pods));
     put("CPU for the second rollout, over the first", (second.manager.cpu - first.manager.cpu) / cpu);
 
-    let standby = stage.launch(build).start().await;
-    standby.passes(if build == Build::Stock { "/healthz" } else { "/readyz" }).await;
     let warm = stage.comes_to_rest(&standby).await;
     put(&format!("A standby's memory at {} pods (MiB)", 2 * pods), warm.manager.memory);
-    let (made, signalled) = (stage.next_pod().await, Instant::now());
-    leader.signal(Signal::Terminate);
-    stage.ask_for_pod("handover").await;
-    made.await;
-    put("SIGTERM to the successor's first pod (ms)", signalled.elapsed().as_secs_f64() * 1000.);
+    let gap = stage.time_to_succeed(&leader, Signal::Terminate).await;
+    put("SIGTERM to the successor's first pod (ms)", gap.as_secs_f64() * 1000.);
 
     drop((leader, standby));
     let before = stage.server_cpu();
@@ -79,8 +86,7 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
 }
 
 /// The least that a rollout can take: its Deployments, ReplicaSets and pods, with no status and no event.
-async fn bare_client(deployments: u32) -> f64 {
-    let stage = Stage::new(0).await;
+async fn bare_client(stage: &Stage, deployments: u32) -> f64 {
     stage.create::<ServiceAccount>("default", json!({"metadata": {"name": "default"}})).await;
     let (client, start) = (stage.admin(), Instant::now());
     let create = async |path: &str, object: &serde_json::Value| {

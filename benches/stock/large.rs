@@ -1,7 +1,10 @@
-//! Ten times the usual size. Only Regent fills it, since stock's CPU grows with the square of a Namespace's pods.
+//! Kubernetes' stated limit, in running pods and their nodes. Only Regent fills it, since stock's CPU grows with the
+//! square of a Namespace's pods.
 
 use std::path::Path;
 use std::time::Duration;
+
+use regent::sandbox::Signal;
 
 use crate::harness::{Fault, Match, Replica, eventually_within, holds};
 use crate::plot::{self, Curve};
@@ -11,15 +14,23 @@ use crate::stage::{Build, Stage};
 use crate::usage::Usage;
 
 const STEPS: u32 = 10;
+const PODS_PER_NODE: u32 = 30;
+/// The simulated nodes share the machine, and their heartbeats fall behind while it is saturated.
+const PATIENT: &str = "--node-monitor-grace-period=30m";
 
 pub async fn run(pods: u32, plot: &Path) -> Table {
     let step = pods.div_ceil(STEPS * PODS_PER_DEPLOYMENT);
-    let mut table = Table::new(format!("{} pods", STEPS * step * PODS_PER_DEPLOYMENT));
-    let (stage, mut curve) = (Stage::new(0).await, Curve::new());
-    let leader = stage.leader(Build::Regent).await;
+    let (pods, nodes) = (STEPS * step * PODS_PER_DEPLOYMENT, pods.div_ceil(PODS_PER_NODE));
+    let mut table = Table::new(format!("{pods} pods on {nodes} nodes"));
+    let stage =
+        Stage::new(nodes.try_into().expect("--large calls for too many nodes")).await.with_flag(PATIENT);
+    let (leader, mut curve) = (stage.leader(Build::Regent).await, Curve::new());
     curve.push((0, Usage::of(leader.pid())));
     for done in (0..STEPS).map(|it| it * step) {
         rollout::roll_out(&stage, &leader, done..done + step, |_| {}).await;
+        // Otherwise the nodes would fall so far behind that their watch is lost.
+        let goal = ("default", (done + step) * PODS_PER_DEPLOYMENT);
+        rollout::report(&stage, &leader, goal, |status| status.available_replicas).await;
         curve.push(((done + step) * PODS_PER_DEPLOYMENT, Usage::of(leader.pid())));
     }
     let filled = stage.comes_to_rest(&leader).await.manager;
@@ -28,7 +39,10 @@ pub async fn run(pods: u32, plot: &Path) -> Table {
     table.put(Build::Regent, "CPU for the first tenth (s)", cpu_of(1));
     table.put(Build::Regent, "CPU for the last tenth (s)", cpu_of(STEPS as usize));
     plot::draw(plot, &[(Build::Regent, curve)]);
-    drop(leader);
+    let standby = stage.standby(Build::Regent).await;
+    let gap = stage.time_to_succeed(&leader, Signal::Kill).await;
+    table.put(Build::Regent, "SIGKILL to the successor's first pod (s)", gap.as_secs_f64());
+    drop((leader, standby));
 
     for (build, name) in [(Build::Regent, "regent"), (Build::Stock, "stock")] {
         let (manager, seconds) = stage.cold_start(stage.launch(build), name).await;

@@ -15,32 +15,45 @@ mod options;
 mod plot;
 mod report;
 mod rollout;
+mod server;
 mod stage;
 mod usage;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const PARTS: [&str; 4] = ["growth", "mix", "large", "churn"];
+const PARTS: [&str; 5] = ["growth", "mix", "server", "large", "churn"];
+
+fn output() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("benchmark")
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let defaults = [("--deployments", 500), ("--nodes", 1000), ("--large", 100_000), ("--seconds", 1800)];
-    let Some((parts, [deployments, nodes, pods, seconds])) = options::read_with_parts(&PARTS, defaults)
+    let defaults = [
+        ("--deployments", 500),
+        ("--nodes", 1000),
+        ("--writes", 1000),
+        ("--large", 150_000),
+        ("--seconds", 1800),
+    ];
+    let Some((parts, [deployments, nodes, writes, pods, seconds])) =
+        options::read_with_parts(&PARTS, defaults)
     else {
         return;
     };
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("benchmark");
+    let directory = output();
     std::fs::create_dir_all(&directory).unwrap();
     for part in parts {
         let plot = directory.join(format!("{part}.svg"));
         let table = match part {
-            "growth" => growth::run(deployments, &plot).await,
-            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most")).await,
-            "large" => large::run(pods, &plot).await,
-            _ => churn::run(seconds).await,
+            "growth" => growth::run(deployments, &plot).await.to_string(),
+            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most")).await.to_string(),
+            "server" => server::run(writes).await,
+            "large" => large::run(pods, &plot).await.to_string(),
+            _ => churn::run(seconds).await.to_string(),
         };
         println!("\n{table}");
-        std::fs::write(plot.with_extension("md"), table.to_string()).unwrap();
+        std::fs::write(plot.with_extension("md"), table).unwrap();
     }
     println!("The tables and plots are in {}.", directory.display());
 }

@@ -25,10 +25,12 @@ pub async fn run(nodes: u16) -> Table {
     let mut table = Table::new(format!("{nodes} nodes, {deployments} Services"));
     for build in [Build::Stock, Build::Regent] {
         let stage = furnished(nodes).await;
-        let leader = stage.leader(build).await;
-        let (before, start) = (stage.reading(&leader).await, Instant::now());
+        let (leader, standby) = (stage.leader(build).await, stage.standby(build).await);
+        let (before, idle) = (stage.reading(&leader).await, Usage::of(standby.pid()));
+        let start = Instant::now();
         play(&stage, &leader, nodes, deployments).await;
         let (time, after) = (start.elapsed(), stage.comes_to_rest(&leader).await);
+        let watched = Usage::of(standby.pid());
         let mut put = |row: &str, figure| table.put(build, row, figure);
         put("Peak memory (MiB)", after.manager.peak);
         put("CPU (s)", after.manager.cpu - before.manager.cpu);
@@ -36,27 +38,10 @@ pub async fn run(nodes: u16) -> Table {
         put("Requests", after.requests - before.requests);
         put("Of those, for events", after.events - before.events);
         put("The server's CPU, with the nodes' share (s)", after.server_cpu - before.server_cpu);
+        put("The standby's peak memory (MiB)", watched.peak);
+        put("The standby's CPU (s)", watched.cpu - idle.cpu);
+        stage.keep_request_counts(&format!("mix-{build:?}")).await;
     }
-
-    // Stock has no fence, and its standby does nothing.
-    let stage = furnished(nodes).await;
-    stage.install_fence().await;
-    let leader = stage.leader(Build::Regent).await;
-    let servers_cpu_for_play = async || {
-        let before = stage.server_cpu();
-        play(&stage, &leader, nodes, deployments).await;
-        stage.comes_to_rest(&leader).await.server_cpu - before
-    };
-    let fenced = servers_cpu_for_play().await;
-    let standby = stage.launch(Build::Regent).start().await;
-    standby.passes("/readyz").await;
-    let before = stage.comes_to_rest(&standby).await;
-    let (watched, after) = (servers_cpu_for_play().await, Usage::of(standby.pid()));
-    let mut put = |row: &str, figure| table.put(Build::Regent, row, figure);
-    put("The same, with the fence (s)", fenced);
-    put("The same, with the fence and a warm standby (s)", watched);
-    put("That standby's peak memory (MiB)", after.peak);
-    put("That standby's CPU (s)", after.cpu - before.manager.cpu);
     table
 }
 

@@ -44,3 +44,34 @@ impl fmt::Display for Table {
         Ok(())
     }
 }
+
+/// Figures under any columns, as a Markdown table. Every row gets its columns in the same order.
+pub struct Grid {
+    columns: Vec<String>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Grid {
+    pub fn new(title: &str) -> Self {
+        Self { columns: vec![title.into()], rows: Vec::new() }
+    }
+
+    /// Shows it as progress too.
+    pub fn put(&mut self, row: &str, column: &str, figure: f64) {
+        eprintln!("  {row}, {column}: {}", rounded(figure));
+        if !self.columns.iter().any(|known| known == column) {
+            self.columns.push(column.into());
+        }
+        match self.rows.iter_mut().find(|cells| cells[0] == row) {
+            Some(cells) => cells.push(rounded(figure)),
+            None => self.rows.push(vec![row.into(), rounded(figure)]),
+        }
+    }
+}
+
+impl fmt::Display for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "| {} |\n|{}", self.columns.join(" | "), "---|".repeat(self.columns.len()))?;
+        self.rows.iter().try_for_each(|cells| writeln!(f, "| {} |", cells.join(" | ")))
+    }
+}

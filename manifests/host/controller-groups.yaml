@@ -26,6 +26,7 @@ processes:
       - $COMMON_FLAGS
       - --controllers=deployment,replicaset
       - --leader-elect-resource-name=regent-workloads
+      - --takeover-after=2s
       - --secure-port=10261
     probe: {http: "https://127.0.0.1:10261/healthz", tls: {insecureSkipVerify: true}}
 
@@ -36,6 +37,7 @@ processes:
       - $COMMON_FLAGS
       - --controllers=garbagecollector,namespace
       - --leader-elect-resource-name=regent-cleanup
+      - --takeover-after=2s
       - --secure-port=10262
     probe: {http: "https://127.0.0.1:10262/healthz", tls: {insecureSkipVerify: true}}
 

@@ -4,6 +4,8 @@ spec:
   containers:
     - name: kube-controller-manager
       image: localhost/regent:0.1.0
+      # They follow the flags that kubeadm puts in `command`.
+      args: [--takeover-after=2s]
       readinessProbe:
         httpGet: {scheme: HTTPS, host: 127.0.0.1, port: 10257, path: /readyz}
         periodSeconds: 5

@@ -52,6 +52,7 @@ pub(super) struct LeaseFlags {
     pub(super) duration: Duration,
     pub(super) renew_deadline: Duration,
     pub(super) retry_period: Duration,
+    pub(super) takeover_after: Duration,
     pub(super) fencing: Fencing,
 }
 
@@ -104,11 +105,13 @@ impl Config {
         }
         let election = Election::new(&lease.namespace, &lease.name).fencing(lease.fencing);
         let election = election.timing(lease.duration, lease.renew_deadline, lease.retry_period);
+        let election = election.takeover_after(lease.takeover_after);
         unstable::validate(&election).map(|()| Some(election)).map_err(|error| {
             let flag = match error {
                 TimingError::RetryPeriod => "leader-elect-retry-period",
                 TimingError::RenewDeadline => "leader-elect-renew-deadline",
                 TimingError::LeaseDuration => "leader-elect-lease-duration",
+                TimingError::TakeoverAfter => "takeover-after",
             };
             UsageError::flag(flag, error)
         })

@@ -17,6 +17,7 @@ mod leader_migration;
 mod log;
 mod process_metrics;
 mod run;
+mod scheduling;
 mod server_version;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 mod static_libc;

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::config::Config;
 use super::flags::UsageError;
 use super::log::Log;
-use super::{VERSION, check, configz, heap, kubeconfig, process_metrics, server_version};
+use super::{VERSION, check, configz, heap, kubeconfig, process_metrics, scheduling, server_version};
 use crate::Manager;
 
 /// Reconciles mostly wait for the API server. Each further thread costs memory, and CPU for waking the others.
@@ -72,7 +72,11 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Res
     lifecycle::os::raise_file_limit();
     let workers = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / CORES_PER_WORKER;
     let workers = workers.clamp(1, MAX_WORKER_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .on_thread_start(scheduling::wake_without_interrupting)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     // Dropping it would wait for blocking work, such as a name lookup that hangs.
     runtime.shutdown_background();

@@ -26,8 +26,17 @@ struct Flags {
     secure_port: u16,
     #[arg(short, long, default_value_t = 0)]
     v: u8,
+    #[arg(long)]
+    on_hangup: Option<Failure>,
     #[command(flatten)]
     regent: regent::Options,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Failure {
+    FailTask,
+    PanicTask,
+    PanicMain,
 }
 
 /// One thread, so that one blocked reconcile blocks them all.
@@ -41,7 +50,22 @@ async fn main() -> anyhow::Result<ExitCode> {
         .serve(Server::https(([127, 0, 0, 1], flags.secure_port).into()))
         .log_writer(&log)?
         .controller(Controller::new("drill", &maps, reconcile));
-    let outcome = manager.run().await.inspect_err(|error| tracing::error!("{error}"));
+    if let Some(failure @ (Failure::FailTask | Failure::PanicTask)) = flags.on_hangup {
+        let hangup = hangup();
+        manager.while_leading("fragile", async move |_| {
+            hangup.await;
+            assert!(failure == Failure::FailTask, "on request");
+            Err("on request")
+        });
+    }
+    let fragile = async {
+        if flags.on_hangup == Some(Failure::PanicMain) {
+            hangup().await;
+            panic!("on request");
+        }
+    };
+    let (outcome, ()) = futures::future::join(manager.run(), fragile).await;
+    let outcome = outcome.inspect_err(|error| tracing::error!("{error}"));
     log.wait_until_written();
     Ok(outcome.map_or_else(|error| error.exit_code(), |()| ExitCode::SUCCESS))
 }
@@ -77,6 +101,22 @@ async fn reconcile(map: Arc<ConfigMap>, context: Context) -> anyhow::Result<Acti
     maps.patch(&name, &Default::default(), &Patch::Merge(json!({"data": {"done": "yes"}}))).await?;
     // Asks to run again at once, which repeats the write unless the key waits for its cache.
     Ok(Action::requeue(Duration::ZERO))
+}
+
+#[cfg(unix)]
+fn hangup() -> impl Future<Output = ()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let hangups = signal(SignalKind::hangup());
+    async {
+        if let Ok(mut hangups) = hangups {
+            hangups.recv().await;
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn hangup() -> impl Future<Output = ()> {
+    std::future::pending()
 }
 
 fn flags() -> Flags {

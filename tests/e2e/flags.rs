@@ -71,6 +71,7 @@ fn bad_input_ends_with_code_2_and_one_line_that_names_the_flag_and_the_fix() {
         ("--secure-port", "needs a value"),
         ("--leader-elect=yes", "use true or false"),
         ("--leader-elect-lease-duration=5s", "must be over the renew deadline"),
+        ("--takeover-after=1500ms", "a whole number of seconds from 2 up"),
         ("--leader-elect-resource-lock=endpoints", "To migrate"),
         ("--node-monitor-period=5\n", "with units"),
         ("--controllers=deploymnet", "no controller called \"deploymnet\""),

@@ -8,9 +8,9 @@ use regent::sandbox::Signal;
 use serde_json::json;
 
 use crate::controllers::objects::workload;
-use crate::harness::{Cluster, eventually, holds};
+use crate::harness::{Cluster, Fault, Match, Verb, eventually, holds};
 use crate::host::rig::{REGENT, Rig, TAG, exit_code, kill};
-use crate::lifecycle::{GLACIAL, Seat};
+use crate::lifecycle::{BRISK, GLACIAL, Seat};
 
 fn released() -> PathBuf {
     std::env::var_os("REGENT_RELEASED").expect("run .ci/released").into()
@@ -70,6 +70,45 @@ async fn the_lease_passes_both_ways_behind_the_released_fence_and_no_pod_is_made
         creations.len()
     );
     assert_eq!(cluster.api::<ReplicaSet>(&namespace).list(&Default::default()).await.unwrap().items.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the released program"]
+async fn the_released_program_honours_a_quick_leaders_lease_and_succeeds_it_behind_this_fence() {
+    let cluster = Cluster::dedicated().await;
+    cluster.install_fence().await;
+    let (namespace, seat, proxy) = (
+        cluster.inhabitable("quick").await,
+        Seat::named(&cluster, "kube-controller-manager"),
+        cluster.proxy(),
+    );
+    let flags = ["--controllers=replicaset", "--fencing=required", "--kube-api-qps=20"];
+    let quick = || seat.worker(cluster.regent(), GLACIAL).flags(flags).flag("--takeover-after=2s");
+    let leader = quick().via(&proxy).start().await;
+    leader.leads().await;
+    let old = seat.worker(cluster.program(released()), BRISK).flags(flags).start().await;
+    old.passes("/readyz").await;
+    seat.is_renewed(10).await;
+
+    // Only the renewals fail, so the leader writes for as long as its gate lets it.
+    cluster.create::<ReplicaSet>(&namespace, workload("web", 150)).await;
+    proxy.inject(Match::request(http::Method::PUT, "/leases/"), Fault::Unavailable);
+    assert_eq!(leader.exit_code().await, Some(3));
+    cluster.has_pods(&namespace, 150).await;
+    let taken = seat
+        .writes()
+        .into_iter()
+        .filter(|write| write.source() != proxy.source() && write.verb == Verb::Update);
+    let (taken, pods) =
+        (taken.map(|write| write.stage_time).min().unwrap(), cluster.pod_creations(&namespace));
+    let early = pods.iter().filter(|pod| pod.received < taken).count();
+    assert_eq!((pods.len(), proxy.seen(&Match::write("/pods")).len()), (150, early));
+
+    let successor = quick().start().await;
+    successor.passes("/readyz").await;
+    seat.is_renewed(4).await;
+    old.signal(Signal::Kill);
+    successor.leads().await;
 }
 
 #[tokio::test]

@@ -67,6 +67,9 @@ spec:
             - {{ include "regent.lease" . | printf "--leader-elect-resource-name=%s" | quote }}
             - --use-service-account-credentials
             - --fencing={{ if .Values.fence.required }}required{{ else if .Values.fence.enabled }}auto{{ else }}off{{ end }}
+            {{- with .Values.takeoverAfter }}
+            - {{ printf "--takeover-after=%s" . | quote }}
+            {{- end }}
             {{- else }}
             - --shadow
             {{- end }}

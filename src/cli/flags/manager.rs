@@ -36,6 +36,8 @@ pub(super) const ELECTION: &[Flag] = &[
         |c, v| object_name(v).map(|name| c.lease.name = name)),
     honoured("leader-elect-resource-namespace", Text, "kube-system", "the Lease's Namespace",
         |c, v| object_name(v).map(|name| c.lease.namespace = name)),
+    honoured("takeover-after", Duration, "0s", "replace a leader that has been silent for this long, such as 2s; off at 0",
+        |c, v| v.duration().map(|time| c.lease.takeover_after = time)),
     honoured("fencing", Text, "auto", "auto uses the fence when it is live, required works only then, off never uses it",
         |c, v| fencing(v).map(|mode| c.lease.fencing = mode)),
     honoured("shadow", Bool, "false", "take no Lease and send no write; report the writes that the leader does not make",

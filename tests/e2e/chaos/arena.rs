@@ -1,17 +1,22 @@
 //! The competing processes, restarted as a supervisor would, and the API servers' lives.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::schedule::Fault;
 use crate::harness::{Cluster, LeaseRecord, PATIENCE, Proxy, Replica, read_audit};
 
-const TIMING: [Duration; 3] =
+/// Stock's. Regent has the default timing and a quick takeover.
+const STOCKS_TIMING: [Duration; 3] =
     [Duration::from_secs(2), Duration::from_millis(1500), Duration::from_millis(300)];
-/// Those that the workload needs. With all, one start costs the others their short Lease, and they start again too.
-const CONTROLLERS: &str = "--controllers=deployment,replicaset,garbagecollector,serviceaccount";
+/// Those that the workload needs. With all, its start would outlast its terms.
+const STOCKS_CONTROLLERS: &str = "--controllers=deployment,replicaset,garbagecollector,serviceaccount";
+const LONG_TIMING: [Duration; 3] = [Duration::from_secs(30), Duration::from_secs(25), STOCKS_TIMING[2]];
+/// A takeover this soon after a fault may have been decided during it.
+const AFTERMATH: Duration = Duration::from_secs(1);
 /// Short, so that late requests arrive within milliseconds of a new term.
 const POLL: Duration = Duration::from_millis(5);
 /// A dead member's proxy may still have requests to deliver.
@@ -43,8 +48,13 @@ pub struct Arena<'a> {
     pub crashes: Vec<String>,
     /// A build that is not restarted for now.
     pub benched: Option<Build>,
-    /// Of the members that start from now on.
-    timing: [Duration; 3],
+    /// Takeovers from a Regent that no fault had struck: by the successor's build, and the fault at the time.
+    pub needless: BTreeMap<(Build, Option<Fault>), usize>,
+    pub fault: Option<Fault>,
+    /// The sources of the members that a fault has struck, and when it ended.
+    struck: HashMap<IpAddr, Option<Instant>>,
+    builds: HashMap<IpAddr, Build>,
+    has_long_leases: bool,
     retired: VecDeque<Rc<Member>>,
     random: fastrand::Rng,
     /// How far each server's log has been read.
@@ -62,7 +72,11 @@ impl<'a> Arena<'a> {
             exits: BTreeMap::new(),
             crashes: Vec::new(),
             benched: None,
-            timing: TIMING,
+            needless: BTreeMap::new(),
+            fault: None,
+            struck: HashMap::new(),
+            builds: HashMap::new(),
+            has_long_leases: false,
             retired: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             offsets: vec![0; cluster.api_servers().len()],
@@ -84,16 +98,42 @@ impl<'a> Arena<'a> {
         let launch = match build {
             Build::Regent => self.cluster.regent(),
             Build::Unfenced => self.cluster.regent().flag("--fencing=off"),
-            Build::Stock => self.cluster.stock(),
+            Build::Stock => self.cluster.stock().flag(STOCKS_CONTROLLERS),
         };
-        let replica = launch.flag(CONTROLLERS).timing(self.timing).via(&proxy).start().await;
+        let launch = match build {
+            _ if self.has_long_leases => launch.timing(LONG_TIMING),
+            Build::Stock => launch.timing(STOCKS_TIMING),
+            _ => launch.flag("--takeover-after=2s"),
+        };
+        let replica = launch.via(&proxy).start().await;
+        self.builds.insert(proxy.source(), build);
         Rc::new(Member { build, replica, proxy, server })
     }
 
     /// For when the faults are over. On a slow machine, a member's start can cost the leader its short Lease, and
     /// that leader's restart the next one, without end.
     pub fn lengthen_leases(&mut self) {
-        self.timing = [Duration::from_secs(30), Duration::from_secs(25), TIMING[2]];
+        self.has_long_leases = true;
+    }
+
+    /// From now until [`Self::end_fault`], a takeover from `member` has a cause.
+    pub fn strike(&mut self, member: &Member) {
+        self.struck.insert(member.proxy.source(), None);
+    }
+
+    /// Those that it ended stay struck.
+    pub fn end_fault(&mut self) {
+        for member in self.members.iter().filter(|member| member.replica.is_running()) {
+            self.struck.entry(member.proxy.source()).and_modify(|end| *end = end.or(Some(Instant::now())));
+        }
+    }
+
+    fn note_takeover(&mut self, old: IpAddr, new: IpAddr) {
+        let has_cause =
+            self.struck.get(&old).is_some_and(|end| end.is_none_or(|end| end.elapsed() < AFTERMATH));
+        if self.builds[&old] != Build::Stock && !has_cause {
+            *self.needless.entry((self.builds[&new], self.fault)).or_default() += 1;
+        }
     }
 
     /// Replaces the members that have exited.
@@ -158,8 +198,19 @@ impl<'a> Arena<'a> {
         let writes = logs.iter().zip(&mut self.offsets).filter(|(log, _)| log.exists());
         let writes =
             writes.flat_map(|(log, offset)| read_audit(log, offset, |line| line.contains("holderIdentity")));
-        let records = writes.filter_map(|write| Some((write.lease_record()?, write.source())));
-        self.lease = records.chain(self.lease.take()).max_by_key(|(record, _)| record.version);
+        let mut records =
+            Vec::from_iter(writes.filter_map(|write| Some((write.lease_record()?, write.source()))));
+        records.sort_by_key(|(record, _)| record.version);
+        for (new, source) in records {
+            match self.lease.clone() {
+                Some((old, _)) if old.version >= new.version => continue,
+                Some((old, sender)) if !old.holder.is_empty() && sender != source => {
+                    self.note_takeover(sender, source)
+                }
+                _ => {}
+            }
+            self.lease = Some((new, source));
+        }
     }
 
     /// Kills a server and sets its log aside: what it had seen dies with it.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use http::Method;
-use regent::sandbox::Signal;
+use regent::sandbox::{Process, Signal};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
@@ -18,6 +18,9 @@ use crate::harness::{Match, Rule};
 const BAIT_LIMIT: Duration = Duration::from_secs(3);
 /// Longer than the Lease. If every member uses the frozen server, nobody takes over.
 const SERVER_FREEZE_LIMIT: Duration = Duration::from_secs(3);
+const LONGEST_STALL: Duration = Duration::from_secs(6);
+/// Long enough for a takeover that a stall has caused to be counted against it.
+const RECOVERY: Duration = Duration::from_secs(2);
 
 impl Arena<'_> {
     /// Returns who led when the fault struck.
@@ -29,6 +32,10 @@ impl Arena<'_> {
         let leader = self.leader().await;
         let standbys: Vec<_> = self.members.iter().filter(|member| !Rc::ptr_eq(member, &leader)).collect();
         let standby = standbys[step.pick % standbys.len()].clone();
+        self.fault = Some(step.fault);
+        for victim in self.victims(step, &leader, &standby) {
+            self.strike(&victim);
+        }
         match step.fault {
             Fault::TerminateLeader => end(&leader, Signal::Terminate).await,
             Fault::KillLeader => end(&leader, Signal::Kill).await,
@@ -90,8 +97,37 @@ impl Arena<'_> {
                 self.within(SERVER_FREEZE_LIMIT, successor).await;
                 server.signal(Signal::Continue).unwrap();
             }
+            Fault::StallEtcd => self.stall(&[self.cluster.etcd()], step).await,
+            Fault::StallServers => {
+                let servers =
+                    Vec::from_iter(self.cluster.api_servers().iter().map(|it| it.process().unwrap()));
+                self.stall(&Vec::from_iter(servers.iter().map(|server| &**server)), step).await;
+            }
         }
+        self.end_fault();
         leader.build
+    }
+
+    /// The members that may rightly lose the Lease to this fault.
+    fn victims(&self, step: &Step, leader: &Rc<Member>, standby: &Rc<Member>) -> Vec<Rc<Member>> {
+        let is_victim = |member: &&Rc<Member>| match step.fault {
+            Fault::StallEtcd | Fault::StallServers => false,
+            Fault::TerminateStandby | Fault::KillStandby | Fault::PartitionStandby => {
+                Rc::ptr_eq(member, standby)
+            }
+            Fault::YieldToStock => true,
+            Fault::RestartServer => member.server == step.pick % self.cluster.api_servers().len(),
+            Fault::FreezeServer | Fault::DelayAcrossRestart => member.server == leader.server,
+            _ => Rc::ptr_eq(member, leader),
+        };
+        self.members.iter().filter(is_victim).cloned().collect()
+    }
+
+    async fn stall(&mut self, processes: &[&Process], step: &Step) {
+        processes.iter().for_each(|process| process.signal(Signal::Stop).unwrap());
+        self.pass((4 * step.length).min(LONGEST_STALL)).await;
+        processes.iter().for_each(|process| process.signal(Signal::Continue).unwrap());
+        self.pass(RECOVERY).await;
     }
 
     /// Delivers a dead leader's pod create once every server has shown that it knows the successor.
@@ -108,6 +144,7 @@ impl Arena<'_> {
             }
             delayed.release();
         };
+        self.strike(&leader);
         end(&leader, Signal::Kill).await;
         self.successor(&leader).await;
         witness::prove(self.cluster).await;

@@ -4,10 +4,10 @@ mod arena;
 mod fault;
 mod judge;
 mod schedule;
+mod summary;
 mod witness;
 mod workload;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use regent::sandbox::ControlPlane;
@@ -15,6 +15,7 @@ use regent::sandbox::ControlPlane;
 use crate::harness::{Check, Cluster, eventually, holds};
 use arena::{Arena, Build};
 use judge::{Outcome, Verdict, Writer};
+use summary::Summary;
 use workload::Workload;
 
 /// A number from the environment.
@@ -48,12 +49,14 @@ async fn under_load<T>(
 #[tokio::test]
 async fn no_stale_write_commits_and_the_workload_converges() {
     let seed = setting("REGENT_CHAOS_SEED").unwrap_or_else(|| fastrand::u64(..));
-    let schedule = schedule::draw(seed, setting("REGENT_CHAOS_FAULTS").map(|count| count as usize));
+    let (faults, part) = (setting("REGENT_CHAOS_FAULTS"), setting("REGENT_CHAOS_PART"));
+    let earlier = faults.zip(part).map_or(0, |(faults, part)| faults * part) as usize;
+    let schedule = schedule::draw(seed, faults.map(|faults| earlier + faults as usize)).split_off(earlier);
     println!("REGENT_CHAOS_SEED={seed} REGENT_CHAOS_FAULTS={}", schedule.len());
     let cluster = fenced_cluster(1).await;
     let workload = Workload::create(&cluster).await;
-    let mut arena = Arena::new(&cluster, seed);
-    let (start, mut counts) = (Instant::now(), BTreeMap::<_, usize>::new());
+    let mut arena = Arena::new(&cluster, seed ^ earlier as u64);
+    let (start, mut summary) = (Instant::now(), Summary::default());
     under_load(&cluster, &workload, seed, async {
         arena.enter(&[Build::Regent; 3]).await;
         // Whatever the seed, the fence is put to the test at least once.
@@ -68,7 +71,7 @@ async fn no_stale_write_commits_and_the_workload_converges() {
                 schedule.len(),
                 step.fault
             );
-            *counts.entry(step.fault).or_default() += 1;
+            summary.count(format!("faults: {:?}", step.fault), 1);
         }
     })
     .await;
@@ -76,8 +79,21 @@ async fn no_stale_write_commits_and_the_workload_converges() {
     let pods = workload.converge(&mut arena).await;
 
     let verdict = Verdict::of(&arena.audit_logs());
-    println!("\nseed {seed}, {} faults in {} s: {counts:#?}", schedule.len(), start.elapsed().as_secs());
-    println!("exits: {:?}\n{verdict}", arena.exits);
+    verdict.add_to(&mut summary);
+    summary.count("faults", schedule.len());
+    summary.count("seconds", start.elapsed().as_secs() as usize);
+    arena.exits.iter().for_each(|((build, code), count)| {
+        summary.count(format!("exits of {build:?} with {code:?}"), *count)
+    });
+    summary.count("needless takeovers", arena.needless.values().sum());
+    for ((build, fault), count) in &arena.needless {
+        summary.count(format!("needless takeovers: by {build:?}, during or after {fault:?}"), *count);
+    }
+    println!(
+        "
+{summary}
+{verdict}"
+    );
     println!(
         "{}",
         pods.as_ref().map_or_else(ToString::to_string, |pods| format!("converged on {pods} pods"))
@@ -87,6 +103,9 @@ async fn no_stale_write_commits_and_the_workload_converges() {
     assert_ne!(verdict.count(Writer::is_regent, Outcome::Refused), 0, "no stale write was provoked");
     assert!(arena.crashes.is_empty(), "Regent failed:\n{}", arena.crashes.join("\n\n"));
     pods.unwrap();
+    if let Some(part) = part {
+        println!("all parts so far:\n{}", summary.add_to_run(&format!("{seed}-{}", schedule.len()), part));
+    }
 }
 
 async fn is_caught(build: Build, writer: Writer) {

@@ -26,9 +26,13 @@ pub enum Fault {
     RestartServer,
     /// SIGSTOP for the leader's server, which then wakes with an old copy of the Lease.
     FreezeServer,
+    /// SIGSTOP for up to 6 s, which should cost no term.
+    StallEtcd,
+    /// The same, for every API server.
+    StallServers,
 }
 
-const WEIGHTS: [(Fault, usize); 14] = [
+const WEIGHTS: [(Fault, usize); 16] = [
     (Fault::TerminateLeader, 18),
     (Fault::KillLeader, 4),
     (Fault::FreezeLeader, 4),
@@ -43,6 +47,8 @@ const WEIGHTS: [(Fault, usize); 14] = [
     (Fault::YieldToStock, 2),
     (Fault::RestartServer, 1),
     (Fault::FreezeServer, 2),
+    (Fault::StallEtcd, 1),
+    (Fault::StallServers, 1),
 ];
 
 #[derive(Debug, PartialEq, Eq)]

@@ -71,14 +71,18 @@ async fn clean_handovers_in_mid_scale_up_create_no_pod_twice_and_list_nothing_ag
 }
 
 /// The predecessor creates and deletes pods that the standby's watch does not show, then gets `signal`.
-async fn succeeds_with_a_lagging_watch(predecessor: fn(&Cluster) -> Launch<'_>, signal: Signal) {
+async fn succeeds_with_a_lagging_watch(
+    predecessor: fn(&Cluster) -> Launch<'_>,
+    successor: fn(&Cluster) -> Launch<'_>,
+    signal: Signal,
+) {
     let cluster = Cluster::dedicated().await;
     let (namespace, seat, proxy) = (cluster.inhabitable("lag").await, cluster.stocks_seat(), cluster.proxy());
     let kubectl = cluster.kubectl(&namespace);
     let leader = seat.worker(predecessor(&cluster).flag("--controllers=replicaset"), BRISK).start().await;
     cluster.create::<ReplicaSet>(&namespace, workload("shrinking", 5)).await;
     cluster.has_pods(&namespace, 5).await;
-    let standby = warm_standby(seat.worker(cluster.regent(), BRISK), &proxy).await;
+    let standby = warm_standby(seat.worker(successor(&cluster), BRISK), &proxy).await;
 
     proxy.inject(Match::watch("/pods"), Fault::HoldEvents);
     cluster.create::<ReplicaSet>(&namespace, workload("growing", 2)).await;
@@ -113,17 +117,25 @@ async fn succeeds_with_a_lagging_watch(predecessor: fn(&Cluster) -> Launch<'_>, 
 
 #[tokio::test]
 async fn a_lagging_successor_catches_up_after_a_clean_release() {
-    succeeds_with_a_lagging_watch(Cluster::regent, Signal::Terminate).await;
+    succeeds_with_a_lagging_watch(Cluster::regent, Cluster::regent, Signal::Terminate).await;
 }
 
 #[tokio::test]
 async fn a_lagging_successor_catches_up_after_a_crash() {
-    succeeds_with_a_lagging_watch(Cluster::regent, Signal::Kill).await;
+    succeeds_with_a_lagging_watch(Cluster::regent, Cluster::regent, Signal::Kill).await;
+}
+
+#[tokio::test]
+async fn a_lagging_successor_catches_up_after_a_quick_takeover() {
+    fn quick(cluster: &Cluster) -> Launch<'_> {
+        cluster.regent().flag("--takeover-after=6s")
+    }
+    succeeds_with_a_lagging_watch(quick, quick, Signal::Kill).await;
 }
 
 #[tokio::test]
 async fn a_lagging_successor_catches_up_after_stock() {
-    succeeds_with_a_lagging_watch(Cluster::stock, Signal::Terminate).await;
+    succeeds_with_a_lagging_watch(Cluster::stock, Cluster::regent, Signal::Terminate).await;
 }
 
 #[tokio::test]

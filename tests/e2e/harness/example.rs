@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 /// Names a directory with these programs as another crate has built them. Its `drill` then also stands in for
 /// `regent`.
 const OUTSIDE: &str = "REGENT_EXAMPLES";
+/// Names another build of `regent` for the replicas, such as an optimised one.
+const PROGRAM: &str = "REGENT_PROGRAM";
 
 /// `cargo test` has built them, but `cargo test --test e2e` has not.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -27,5 +29,7 @@ pub fn example(name: &str) -> PathBuf {
 }
 
 pub(super) fn regent() -> PathBuf {
-    std::env::var_os(OUTSIDE).map_or(env!("CARGO_BIN_EXE_regent").into(), |_| example("drill"))
+    let built =
+        || std::env::var_os(OUTSIDE).map_or(env!("CARGO_BIN_EXE_regent").into(), |_| example("drill"));
+    std::env::var_os(PROGRAM).map_or_else(built, PathBuf::from)
 }

@@ -3,6 +3,7 @@
 mod credentials;
 mod drill;
 mod election;
+mod failing;
 mod interop;
 mod outages;
 mod reconciling;

@@ -43,21 +43,28 @@ async fn notices_a_restore(replica: &Replica) {
 
 #[tokio::test]
 async fn replicas_that_live_through_a_restore_act_on_nothing_that_it_undid() {
-    hand_over_after_a_restore(true).await;
+    hand_over_after_a_restore(true, Signal::Terminate).await;
 }
 
 #[tokio::test]
 async fn a_standby_that_takes_over_below_its_old_revision_works() {
-    hand_over_after_a_restore(false).await;
+    hand_over_after_a_restore(false, Signal::Terminate).await;
 }
 
-async fn hand_over_after_a_restore(has_revision_passed: bool) {
+#[tokio::test]
+async fn a_quick_takeover_after_a_crash_notices_a_restore() {
+    hand_over_after_a_restore(true, Signal::Kill).await;
+}
+
+async fn hand_over_after_a_restore(has_revision_passed: bool, end: Signal) {
     let cluster = Cluster::dedicated().await.with_nodes(1).await;
     let namespace = cluster.inhabitable("restore").await;
     let kubectl = cluster.kubectl(&namespace);
-    let leader = cluster.regent().timing(LONG_LEASE).start().await;
+    let launch =
+        || cluster.regent().timing(LONG_LEASE).flags((end == Signal::Kill).then_some("--takeover-after=8s"));
+    let leader = launch().start().await;
     leader.leads().await;
-    let standby = cluster.regent().timing(LONG_LEASE).start().await;
+    let standby = launch().start().await;
     standby.passes("/readyz").await;
 
     let mut set = workload("db", 3);
@@ -87,7 +94,7 @@ async fn hand_over_after_a_restore(has_revision_passed: bool) {
     while has_revision_passed && advance(&cluster).await < reached + 50 {}
     watches_everything(&leader).await;
     standby.signal(Signal::Continue);
-    leader.signal(Signal::Terminate);
+    leader.signal(end);
     standby.leads().await;
     notices_a_restore(&standby).await;
     assert_eq!(advance(&cluster).await > reached, has_revision_passed);

@@ -65,11 +65,10 @@ pub(super) struct Metrics {
 pub(super) async fn run(cache: Arc<SharedCache>, deps: InformerDeps) {
     let mut status = cache.status();
     loop {
-        let (version, mut source) = (status.borrow().version.clone(), cache.source().clone());
-        match &version {
-            ApiVersion::Fixed => {}
-            ApiVersion::Chosen(chosen) => source.resource.version = chosen.clone(),
-            ApiVersion::Off => cache.empty(),
+        let version = status.borrow().version.clone();
+        let source = cache.watched_source();
+        if version == ApiVersion::Off {
+            cache.empty();
         }
         tokio::select! {
             () = follow(cache.clone(), source, deps.clone()), if version != ApiVersion::Off => {}

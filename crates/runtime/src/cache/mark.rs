@@ -1,15 +1,10 @@
 //! How far a cache has got, in a form that another replica's cache can be held to.
 
-use std::time::Duration;
-
 use regent_base::lifecycle::Moment;
 use serde::{Deserialize, Serialize};
 
 use super::Version;
-use crate::client::REQUEST_TIMEOUT;
-
-/// By then the server has given up on a write whose answer we never got.
-const DOUBT: Duration = REQUEST_TIMEOUT.saturating_mul(2);
+use crate::client::DOUBT;
 
 /// Stored in a Lease annotation, so its fields and the digest's formula are a format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -24,6 +19,20 @@ pub(crate) struct CacheMark {
 }
 
 impl CacheMark {
+    /// One that only a watch reaches, by passing `version`.
+    pub(super) fn at(version: u64) -> Self {
+        Self { changed: version, listed: version, digest: 0 }
+    }
+
+    /// Takes in one object of a list.
+    pub(super) fn add(&mut self, version: u64) {
+        (self.changed, self.digest) = (self.changed.max(version), self.digest.wrapping_add(mix(version)));
+    }
+
+    pub(super) fn listed_at(self, version: u64) -> Self {
+        Self { listed: version, ..self }
+    }
+
     /// One that implies both. There is none unless they have the same content.
     pub(crate) fn of_both((one, other): (Self, Self)) -> Option<Self> {
         let (changed, listed) = (one.changed.max(other.changed), one.listed.max(other.listed));

@@ -4,6 +4,7 @@
 //! cache, and so one watch, for each [`Source`], however many controllers read it.
 
 mod change;
+mod currency;
 mod decoder;
 mod dependencies;
 mod history;

@@ -24,7 +24,7 @@ const SHORT_WATCHES: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct Caches {
-    cluster: Cluster,
+    pub(super) cluster: Cluster,
     pub(crate) history: Arc<History>,
     metrics: Metrics,
     found_undecodable: Arc<Notify>,

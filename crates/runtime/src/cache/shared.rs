@@ -9,6 +9,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::objects::{Objects, Transition};
 use super::read_set::{self, Need};
+use super::status::Awaited;
 use super::store::Indexer;
 use super::undecodable::{Entry, Undecodable};
 use super::{
@@ -136,7 +137,8 @@ impl SharedCache {
     /// Takes the objects' lock as proof that no event can slip between setting a mark and checking it.
     fn check_mark(&self, objects: &Objects) {
         self.status.send_if_modified(|status| {
-            status.awaited.take_if(|mark| objects.progress.has_reached(mark)).is_some()
+            let is_reached = |awaited: &mut _| matches!(awaited, Awaited::Mark(mark) if objects.progress.has_reached(mark));
+            status.awaited.take_if(is_reached).is_some()
         });
     }
 
@@ -205,6 +207,15 @@ impl SharedCache {
         &self.source
     }
 
+    /// At the version that has been chosen, if any.
+    pub(super) fn watched_source(&self) -> Source {
+        let mut source = self.source.clone();
+        if let ApiVersion::Chosen(chosen) = &self.status.borrow().version {
+            source.resource.version = chosen.clone();
+        }
+        source
+    }
+
     pub(crate) fn status(&self) -> watch::Receiver<Status> {
         self.status.subscribe()
     }
@@ -242,12 +253,28 @@ impl SharedCache {
                 return;
             }
             // A first list that is still under way may be too old as well, so it is no reason to skip this.
-            status.awaited = mark.filter(|_| status.listed < Some(moment));
+            status.awaited = mark.filter(|_| status.listed < Some(moment)).map(Awaited::Mark);
             if mark.is_none() {
                 status.wanted = status.wanted.max(moment);
             }
         });
         self.check_mark(&objects);
+    }
+
+    /// Makes the cache unfresh until [`Self::catch_up`] is called. Returns false, and does nothing, if it is idle
+    /// or has been listed since `moment`.
+    pub(crate) fn await_mark(&self, moment: Moment) -> bool {
+        self.status.send_if_modified(|status| {
+            let is_needed = status.version != ApiVersion::Off && status.listed < Some(moment);
+            status.awaited = is_needed.then_some(Awaited::Unknown).or(status.awaited);
+            is_needed
+        })
+    }
+
+    /// How many objects it has, and up to which version it is complete.
+    pub(super) fn extent(&self) -> (usize, u64) {
+        let objects = self.objects.read();
+        (objects.metas().count(), objects.progress.position())
     }
 
     /// Makes the cache unfresh until it is listed again, and drops its mark: what it holds may never have happened.

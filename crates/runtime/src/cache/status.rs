@@ -34,11 +34,18 @@ pub(crate) struct Status {
     pub(super) replaced: Moment,
     /// A list is due if none has begun since this moment.
     pub(super) wanted: Moment,
-    /// The previous leader's mark, until the cache has reached it.
-    pub(super) awaited: Option<CacheMark>,
+    pub(super) awaited: Option<Awaited>,
     /// The program has said that it can work without this resource.
     pub(super) is_optional: bool,
     pub(crate) version: ApiVersion,
+}
+
+/// What a new leader's cache must reach before it is acted on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Awaited {
+    /// The API server is being asked.
+    Unknown,
+    Mark(CacheMark),
 }
 
 /// Which version of its resource a cache watches.

@@ -59,7 +59,7 @@ impl Error {
         Self::Refused(Box::new(status))
     }
 
-    pub(super) fn unanswered(error: impl StdError) -> Self {
+    pub(crate) fn unanswered(error: impl StdError) -> Self {
         Self::Unanswered(chain(&error))
     }
 

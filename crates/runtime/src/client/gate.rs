@@ -8,17 +8,31 @@ use regent_base::lifecycle::Moment;
 use tokio::sync::{Notify, watch};
 
 use super::stamp::{Stamp, Stamping};
+use super::unanswered::Unanswered;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum GateState {
     #[default]
     NotBegun,
-    Until(Moment),
+    /// From `open_until` to the `deadline` writes pause.
+    Term {
+        open_until: Moment,
+        deadline: Moment,
+    },
     /// There is no election.
     Endless,
     /// The API server's fence has refused a write of this term.
     Fenced,
     Over,
+}
+
+/// What a write that is ready to leave must do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Passage {
+    Open,
+    /// Wait: the Lease has lapsed, and a renewal may yet show that it is still ours.
+    Paused,
+    Shut,
 }
 
 /// Open during the term. A process has one term: once the gate has shut, nothing opens it again.
@@ -30,6 +44,8 @@ struct Inner {
     term: Mutex<GateState>,
     diverts: bool,
     term_ended: Condvar,
+    term_changed: Notify,
+    unanswered: Unanswered,
     stamp: OnceLock<Stamp>,
     stamping: watch::Sender<Stamping>,
     stamping_doubted: Notify,
@@ -49,22 +65,45 @@ impl Gate {
         self.0.diverts
     }
 
-    pub(crate) fn is_open(&self) -> bool {
+    pub(crate) fn passage(&self) -> Passage {
         match *self.0.term.lock() {
-            GateState::Until(deadline) => Moment::now() < deadline,
-            GateState::Endless => true,
-            GateState::NotBegun | GateState::Fenced | GateState::Over => false,
+            GateState::Term { open_until, deadline } => match Moment::now() {
+                now if now >= deadline => Passage::Shut,
+                now if now >= open_until => Passage::Paused,
+                _ => Passage::Open,
+            },
+            GateState::Endless => Passage::Open,
+            GateState::NotBegun | GateState::Fenced | GateState::Over => Passage::Shut,
+        }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.passage() == Passage::Open
+    }
+
+    /// Resolves when the gate is not paused. It may have paused again by the time that the caller runs.
+    pub(crate) async fn unpaused(&self) {
+        loop {
+            let changed = self.0.term_changed.notified();
+            if self.passage() != Passage::Paused {
+                return;
+            }
+            changed.await;
         }
     }
 
     /// Begins or extends the term, unless its deadline has passed.
-    pub(crate) fn open_until(&self, deadline: Moment) {
+    pub(crate) fn renew(&self, open_until: Moment, deadline: Moment) {
         let mut term = self.0.term.lock();
         // The clock is read under the lock, so nobody who found the gate shut is contradicted later.
-        match *term {
-            GateState::NotBegun => *term = GateState::Until(deadline),
-            GateState::Until(current) if Moment::now() < current => *term = GateState::Until(deadline),
-            GateState::Until(_) | GateState::Endless | GateState::Fenced | GateState::Over => {}
+        let goes_on = match *term {
+            GateState::NotBegun => true,
+            GateState::Term { deadline, .. } => Moment::now() < deadline,
+            GateState::Endless | GateState::Fenced | GateState::Over => false,
+        };
+        if goes_on {
+            *term = GateState::Term { open_until, deadline };
+            self.0.term_changed.notify_waiters();
         }
     }
 
@@ -77,6 +116,7 @@ impl Gate {
         if !matches!(*term, GateState::Fenced | GateState::Over) {
             *term = ending;
             self.0.term_ended.notify_all();
+            self.0.term_changed.notify_waiters();
         }
     }
 
@@ -87,7 +127,7 @@ impl Gate {
         loop {
             let left = match *term {
                 GateState::NotBegun | GateState::Endless => longest_sleep,
-                GateState::Until(deadline) => deadline.since(Moment::now()),
+                GateState::Term { deadline, .. } => deadline.since(Moment::now()),
                 GateState::Fenced | GateState::Over => Duration::ZERO,
             };
             if left.is_zero() {
@@ -95,6 +135,10 @@ impl Gate {
             }
             self.0.term_ended.wait_for(&mut term, left.min(longest_sleep));
         }
+    }
+
+    pub(crate) fn unanswered(&self) -> &Unanswered {
+        &self.0.unanswered
     }
 
     /// Must come before the gate first opens.

@@ -29,6 +29,7 @@ mod service_account;
 mod stamp;
 mod suspicion;
 mod tls;
+mod unanswered;
 mod upgrade;
 mod write;
 
@@ -39,7 +40,7 @@ pub(crate) use credentials::ConfigError;
 pub use error::Error;
 pub(crate) use error::retry_after;
 pub(crate) use field_manager::FieldManager;
-pub(crate) use gate::{Gate, GateState};
+pub(crate) use gate::{Gate, GateState, Passage};
 pub(crate) use limiter::{MAX_IN_FLIGHT, Rate};
 pub(crate) use pool::Body;
 pub(crate) use resource::{Address, field_equals};
@@ -49,6 +50,7 @@ pub(crate) use service_account::ACCOUNT_NAMESPACE;
 pub(crate) use stamp::{
     HOLDER_EXTRA, LEASE_EXTRA, Principal, Stamp, Stamping, TERM_EXTRA, is_impersonation_refusal,
 };
+pub(crate) use unanswered::DOUBT;
 
 #[cfg(test)]
 mod tests;

@@ -185,7 +185,7 @@ impl Client {
         let status = outcome.as_ref().map(Response::status);
         let code = match &status {
             Ok(code) => code.as_str(),
-            Err(Error::GateClosed | Error::Held(_)) => return outcome,
+            Err(Error::GateClosed | Error::Held(_) | Error::Stopping) => return outcome,
             Err(_) => "<error>",
         };
         metrics.requests.with_label_values(&[code, host, verb]).inc();
@@ -227,14 +227,12 @@ impl Client {
         pool: &Arc<ConnectionPool>,
         request: Request<Bytes>,
     ) -> Result<Response<Body>, Error> {
-        let connection = pool.connection().await?;
-        if let Some(leadership) = self.leadership_for(&request) {
-            self.0.limiter.unless_draining(precondition::check(request.method())).await??;
-            // Nothing may wait between this check and the send.
-            if !leadership.gate.is_open() {
-                return Err(Error::GateClosed);
+        let connection = match self.leadership_for(&request) {
+            Some(Leadership { gate, .. }) => {
+                self.pass_gate(gate, request.method(), || pool.connection()).await?
             }
-        }
+            None => pool.connection().await?,
+        };
         let outcome = tokio::time::timeout(REQUEST_TIMEOUT, pool.send(connection, request)).await;
         outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| pool.discard_idle())
     }

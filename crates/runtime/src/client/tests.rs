@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::Method;
 use regent_base::lifecycle::Moment;
 
 use super::credentials::bearer;
 use super::journal::{self, Effect, Pending, WriteObserver};
-use super::{Gate, Resource};
+use super::{Gate, Passage, Resource};
 
 fn in_an_hour() -> Moment {
     Moment::now() + Duration::from_secs(3600)
@@ -15,19 +16,32 @@ fn in_an_hour() -> Moment {
 fn the_gate_is_open_only_during_the_term() {
     let gate = Gate::default();
     assert!(!gate.is_open());
-    gate.open_until(in_an_hour());
+    gate.renew(in_an_hour(), in_an_hour());
     assert!(gate.is_open());
     gate.close();
-    gate.open_until(in_an_hour());
+    gate.renew(in_an_hour(), in_an_hour());
     assert!(!gate.is_open());
 }
 
 #[test]
 fn a_deadline_that_has_passed_is_never_extended() {
     let gate = Gate::default();
-    gate.open_until(Moment::now());
-    gate.open_until(in_an_hour());
+    gate.renew(Moment::now(), Moment::now());
+    gate.renew(in_an_hour(), in_an_hour());
     assert!(!gate.is_open());
+}
+
+#[test]
+fn a_pause_lasts_until_a_renewal_or_the_end_of_the_term() {
+    let renew = |gate: &Gate| gate.renew(in_an_hour(), in_an_hour());
+    for (end, passage) in [(renew as fn(&Gate), Passage::Open), (Gate::close, Passage::Shut)] {
+        let gate = Gate::default();
+        gate.renew(Moment::now(), in_an_hour());
+        let mut unpaused = Box::pin(gate.unpaused());
+        assert_eq!(((&mut unpaused).now_or_never(), gate.passage()), (None, Passage::Paused));
+        end(&gate);
+        assert_eq!((unpaused.now_or_never(), gate.passage()), (Some(()), passage));
+    }
 }
 
 #[test]

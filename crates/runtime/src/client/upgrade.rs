@@ -2,9 +2,10 @@
 
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::client::conn::http1;
@@ -13,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::dial::Stream;
 use super::send::collect;
-use super::{Client, Error, Gate, REQUEST_TIMEOUT, precondition};
+use super::unanswered::UnderWay;
+use super::{Client, Error, Gate, Passage, REQUEST_TIMEOUT};
 
 impl Client {
     /// On a connection of its own, which the answer's extensions hand to the caller.
@@ -29,13 +31,13 @@ impl Client {
             Some(leadership) => self.sign(leadership, request.headers_mut()).await?,
             None => self.0.route.authenticate(request.headers_mut()).await.map(|()| &self.0.route)?,
         };
-        let stream = route.pool.dialer.dial(route.pool.dialer.tls_settings()).await?;
         let gate = self.0.leadership.as_ref().map_or_else(Gate::endless, |it| it.gate.clone());
-        self.0.limiter.unless_draining(precondition::check(&Method::POST)).await??;
-        if !gate.is_open() {
-            return Err(Error::GateClosed);
-        }
-        let handshake = http1::handshake(TokioIo::new(GatedStream { stream, gate }));
+        let (dialer, mut under_way) = (&route.pool.dialer, gate.unanswered().begin());
+        // It counts only for as long as it is open.
+        under_way.settle();
+        let stream = self.pass_gate(&gate, &Method::POST, || dialer.dial(dialer.tls_settings())).await?;
+        let stream = GatedStream { stream, gate, pause: None, _under_way: under_way };
+        let handshake = http1::handshake(TokioIo::new(stream));
         let (mut sender, connection) = handshake.await.map_err(Error::unanswered)?;
         // It owns the sender, so that a connection which was not upgraded ends with it.
         let exchange = async move {
@@ -53,6 +55,8 @@ impl Client {
 struct GatedStream {
     stream: Stream,
     gate: Gate,
+    pause: Option<BoxFuture<'static, ()>>,
+    _under_way: UnderWay,
 }
 
 impl AsyncRead for GatedStream {
@@ -67,10 +71,20 @@ impl AsyncRead for GatedStream {
 
 impl AsyncWrite for GatedStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        if !self.gate.is_open() {
-            return Poll::Ready(Err(io::Error::other(Error::GateClosed)));
+        loop {
+            if let Some(pause) = &mut self.pause {
+                ready!(pause.as_mut().poll(cx));
+                self.pause = None;
+            }
+            match self.gate.passage() {
+                Passage::Open => return Pin::new(&mut self.stream).poll_write(cx, bytes),
+                Passage::Shut => return Poll::Ready(Err(io::Error::other(Error::GateClosed))),
+                Passage::Paused => {
+                    let gate = self.gate.clone();
+                    self.pause = Some(Box::pin(async move { gate.unpaused().await }));
+                }
+            }
         }
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

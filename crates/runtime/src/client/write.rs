@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 
 use super::journal::{self, Effect, Pending, WriteObserver};
 use super::send::{Identity, Route};
 use super::stamp::{Principal, Stamping, is_impersonation_refusal};
-use super::{Client, Error, Gate, GateState, Path};
+use super::{Client, Error, Gate, GateState, Passage, Path, precondition};
 
 /// An API server that has just started refuses impersonation until it has read the roles. If the refusal
 /// lasts, the fence's probe turns stamping off well within these tries.
@@ -33,14 +33,21 @@ impl Client {
         let Leadership { gate, observer, .. } = leadership;
         let mut tries = 1;
         loop {
-            let pending = Pending::new(observer, request);
+            let (mut under_way, pending) = (gate.unanswered().begin(), Pending::new(observer, request));
             let outcome = self.exchange(request).await;
             match &outcome {
-                Ok(response) if response.status().is_success() => pending.succeeded(response.body()),
                 Ok(response) if response.status().is_server_error() => drop(pending),
                 Err(error) if error.outcome_is_unknown() => drop(pending),
-                _ => pending.had_no_effect(),
+                Ok(response) if response.status().is_success() => {
+                    pending.succeeded(response.body());
+                    under_way.settle();
+                }
+                _ => {
+                    pending.had_no_effect();
+                    under_way.settle();
+                }
             }
+            drop(under_way);
             let response = outcome?;
             if response.status() != StatusCode::FORBIDDEN {
                 return Ok(response);
@@ -61,6 +68,27 @@ impl Client {
             gate.doubt_stamping();
             self.0.limiter.pause(IMPERSONATION_PAUSE).await?;
             tries += 1;
+        }
+    }
+
+    /// Opens a connection with `connect`, and returns it at a moment when a write may leave on it. Nothing may wait
+    /// between that and the send.
+    pub(super) async fn pass_gate<C, Connecting: Future<Output = Result<C, Error>>>(
+        &self,
+        gate: &Gate,
+        method: &Method,
+        connect: impl Fn() -> Connecting,
+    ) -> Result<C, Error> {
+        loop {
+            self.0.limiter.unless_draining(gate.unpaused()).await?;
+            let connection = connect().await?;
+            self.0.limiter.unless_draining(precondition::check(method)).await??;
+            match gate.passage() {
+                Passage::Open => return Ok(connection),
+                Passage::Shut => return Err(Error::GateClosed),
+                // The connection and the precondition may not outlast the pause.
+                Passage::Paused => {}
+            }
         }
     }
 
@@ -90,7 +118,7 @@ impl Client {
     /// Records something that was learnt about the resource at `path`, as if we had written it.
     pub(super) fn note(&self, path: &Path, effect: Effect) {
         if let Some(leadership) = &self.0.leadership {
-            journal::note(&leadership.observer, &http::Method::GET, path.as_str(), effect, &[]);
+            journal::note(&leadership.observer, &Method::GET, path.as_str(), effect, &[]);
         }
     }
 }

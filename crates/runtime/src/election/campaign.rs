@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use prometheus::{Registry, register_int_gauge_vec_with_registry};
+use prometheus::{Registry, register_int_counter_with_registry, register_int_gauge_vec_with_registry};
 use regent_base::lifecycle::{Moment, Scope, Tree};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -15,12 +15,15 @@ use super::fence::{Probe, Prober};
 use super::lease::LeaseClient;
 use super::machine::{Elector, Goal, ReleaseOutcome};
 use super::watchdog::{LeaseLoss, Watchdog};
+use super::workers::Workers;
 use super::{DeadCaches, Election, FenceState, Fencing, Marks, OverlapCheck};
 use crate::cache::{History, Key};
-use crate::client::{Client, Cluster, FieldManager, Gate, Resource};
+use crate::client::{Client, Cluster, FieldManager, Gate, Resource, Stamping};
 
 /// How long other standbys leave the Lease to the one that has offered to relieve the leader.
 const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
+/// A server's copy of the Lease usually lags by milliseconds. One that lags for longer must not keep a leader idle.
+const FENCE_PATIENCE: Duration = Duration::from_millis(250);
 
 /// What a replica brings to the election.
 pub(crate) struct Candidate<'a> {
@@ -93,6 +96,9 @@ pub(crate) struct Campaign {
     pub(crate) observed_lease: watch::Receiver<Option<ObservedLease>>,
     pub(crate) fence: watch::Receiver<FenceState>,
     pub(crate) fencing: Fencing,
+    pub(crate) takes_over_quickly: bool,
+    probe: Arc<Probe>,
+    gate: Gate,
     goal: watch::Sender<Goal>,
     election_state: watch::Receiver<ElectionState>,
     client: Arc<LeaseClient>,
@@ -127,15 +133,19 @@ impl Campaign {
             watch::Sender::new(None),
             watch::Sender::new(ElectionState { pulse: Moment::now(), ..ElectionState::default() }),
         );
-        let probe = Probe { client: cluster.ungated("fence-probe"), election: election.clone(), accounts };
+        let probe =
+            Arc::new(Probe { client: cluster.ungated("fence-probe"), election: election.clone(), accounts });
         let fence_state = gauge("regent_fence_state", "1 for the state that the fence is in.", "state")?;
-        let prober = Prober::new(probe, gate.clone(), observed_lease.subscribe(), fence_state);
+        let prober = Prober::new(probe.clone(), gate.clone(), observed_lease.subscribe(), fence_state);
         let campaign = Self {
             lease: election.lease.clone(),
             identity: identity.clone(),
             observed_lease: observed_lease.subscribe(),
             fence: prober.state(),
             fencing: election.fencing,
+            takes_over_quickly: election.timing.takes_over_quickly(),
+            probe,
+            gate: gate.clone(),
             goal,
             election_state: election_state.subscribe(),
             patience: election.timing.lease_duration,
@@ -157,11 +167,16 @@ impl Campaign {
         let driver = Driver {
             elector: Elector::new(identity, election.timing),
             is_leader: is_leader.with_label_values(&[&*election.lease.name]),
+            pauses: register_int_counter_with_registry!(
+                "regent_lease_pauses_total",
+                "Times that writes paused for a late renewal of the Lease, and then went on.",
+                registry
+            )?,
             lease: campaign.client.clone(),
             was_unanswered: false,
             _watchdog: Watchdog::start(lease_loss.clone())?,
             lease_loss,
-            workers,
+            workers: Workers::new(workers, election.timing),
             goals,
             hints,
             observed_lease,
@@ -210,6 +225,15 @@ impl Campaign {
                 // The election has crashed, which stops the tree.
                 else => std::future::pending().await,
             }
+        }
+    }
+
+    /// Waits a moment for the fence to reach `term`. Until then it admits the writes of the term before.
+    pub(crate) async fn await_fence(&self, term: &Arc<str>) {
+        let stamping = self.gate.stamping().borrow().clone();
+        let is_live = *self.fence.borrow() == FenceState::Live;
+        if let (Stamping::As(principal), true) = (stamping, is_live) {
+            let _ = tokio::time::timeout(FENCE_PATIENCE, self.probe.until_reached(principal, term)).await;
         }
     }
 

@@ -34,7 +34,7 @@ impl DeadCaches {
 
 /// Brings the annotation in line with what is `asked`. An offer stands for as long as the list is the same.
 pub(super) fn write(lease: &mut Value, asked: &Request, holder: &str, caches: Vec<String>) {
-    if caches.is_empty() || !matches!(asked, Request::Renew(_)) {
+    if caches.is_empty() || !matches!(asked, Request::Renew(..)) {
         if let Some(Value::Object(annotations)) = lease.pointer_mut("/metadata/annotations") {
             annotations.remove(ANNOTATION);
         }

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::IntGauge;
+use prometheus::{IntCounter, IntGauge};
 use regent_base::lifecycle::Moment;
-use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::campaign::{AcquireReason, Acquired, ElectionState, ObservedLease};
 use super::lease::{Hint, LeaseClient};
-use super::machine::{Elector, Goal, Record, Reply, Request, Step};
+use super::machine::{Elector, Goal, Record, Reply, Request, Step, Term};
 use super::watchdog::{LONGEST_SLEEP, LeaseLoss, Watchdog};
+use super::workers::Workers;
 use super::{DeadCaches, fence, handover};
-use crate::client::Stamp;
+use crate::client::{Passage, Stamp};
 
 pub(super) struct Driver {
     pub(super) elector: Elector,
@@ -21,8 +21,9 @@ pub(super) struct Driver {
     /// Whether a request has timed out since the last answer.
     pub(super) was_unanswered: bool,
     pub(super) lease_loss: Arc<LeaseLoss>,
-    pub(super) workers: Handle,
+    pub(super) workers: Workers,
     pub(super) is_leader: IntGauge,
+    pub(super) pauses: IntCounter,
     pub(super) goals: watch::Receiver<Goal>,
     pub(super) hints: watch::Receiver<Hint>,
     pub(super) observed_lease: watch::Sender<Option<ObservedLease>>,
@@ -37,7 +38,13 @@ impl Driver {
             self.election_state.send_modify(|election_state| election_state.pulse = now);
             self.take_goal(now);
             match self.elector.step(now) {
-                Step::Send { request, timeout } => self.exchange(&request, timeout, now).await,
+                Step::Send { request, timeout } => {
+                    self.elector
+                        .term()
+                        .iter()
+                        .for_each(|term| self.lease_loss.gate.renew(term.open_until, term.deadline));
+                    self.exchange(&request, timeout, now).await;
+                }
                 Step::WaitUntil(due) => tokio::select! {
                     () = tokio::time::sleep(due.since(now).min(LONGEST_SLEEP)) => {}
                     Ok(()) = self.goals.changed() => {}
@@ -69,7 +76,7 @@ impl Driver {
     async fn exchange(&mut self, request: &Request, timeout: Duration, sent: Moment) {
         let mut goals = self.goals.clone();
         // Once we resign, only the answer to an acquisition is still worth waiting for: it may have won.
-        let worth_awaiting = matches!(request, Request::Acquire(_)) || *goals.borrow() == Goal::Resign;
+        let worth_awaiting = matches!(request, Request::Acquire(..)) || *goals.borrow() == Goal::Resign;
         let outcome = tokio::select! {
             outcome = self.attempt(request, timeout) => outcome,
             Ok(_) = goals.wait_for(|goal| *goal == Goal::Resign), if !worth_awaiting => return,
@@ -100,11 +107,13 @@ impl Driver {
         }
         let deadline = tokio::time::Instant::now() + timeout;
         // A replica whose workers cannot run must not keep the Lease from one whose workers can.
-        if matches!(request, Request::Acquire(_) | Request::Renew(_)) {
-            let ran = tokio::time::timeout_at(deadline, self.workers.spawn(async {})).await;
-            if !matches!(ran, Ok(Ok(()))) {
-                return Err("not sent, because every thread of the workers' runtime is blocked".into());
-            }
+        let runs = match request {
+            Request::Acquire(..) => self.workers.run_by(deadline).await,
+            Request::Renew(..) => self.workers.ran_lately() || self.workers.run_by(deadline).await,
+            Request::Read | Request::Release(_) => true,
+        };
+        if !runs {
+            return Err("not sent, because every thread of the workers' runtime is blocked".into());
         }
         match tokio::time::timeout_at(deadline, self.lease.send(request)).await {
             Ok(Ok(reply)) => {
@@ -128,10 +137,8 @@ impl Driver {
         if let Some((term, record)) = self.elector.term().zip(record) {
             self.lease_loss.history.lock().renewed = term.renewed;
             match request {
-                Request::Acquire(before) => {
-                    self.begin_term(before.as_ref(), record, term.vacant_since, term.deadline)
-                }
-                _ => self.lease_loss.gate.open_until(term.deadline),
+                Request::Acquire(before, _) => self.begin_term(before.as_ref(), record, &term),
+                _ => self.extend_term(&term),
             }
         }
         let (holder, version) =
@@ -145,7 +152,18 @@ impl Driver {
         }));
     }
 
-    fn begin_term(&self, before: Option<&Record>, won: &Record, vacant_since: Moment, deadline: Moment) {
+    fn extend_term(&self, term: &Term) {
+        let LeaseLoss { gate, lease, .. } = &*self.lease_loss;
+        let was_paused = gate.passage() == Passage::Paused;
+        gate.renew(term.open_until, term.deadline);
+        if was_paused && gate.is_open() {
+            self.pauses.inc();
+            tracing::warn!(%lease, "writes had paused, because a renewal was late; nobody else has led, so they go on");
+        }
+    }
+
+    fn begin_term(&self, before: Option<&Record>, won: &Record, term: &Term) {
+        let Term { open_until, deadline, vacant_since, .. } = *term;
         let LeaseLoss { gate, lease, history, .. } = &*self.lease_loss;
         let (holder, term) = (self.lease.identity.clone(), won.version.clone());
         let acquire_reason = match before.map(|before| before.claim.holder.as_ref()) {
@@ -163,7 +181,7 @@ impl Driver {
             term: term.clone(),
             refusal: fence::refusal(lease),
         });
-        gate.open_until(deadline);
+        gate.renew(open_until, deadline);
         self.is_leader.set(1);
         let marks = before.and_then(|before| handover::read(&before.json)).unwrap_or_default();
         let acquisition = Acquired { term, lease_uid: won.uid.clone(), acquire_reason, vacant_since, marks };

@@ -74,7 +74,7 @@ impl LeaseClient {
         let leases = Resource::of::<Lease>();
         let (method, path) = match asked {
             Request::Read => (Method::GET, leases.object(&key.namespace, &key.name)),
-            Request::Acquire(None) => (Method::POST, leases.collection(&key.namespace)),
+            Request::Acquire(None, _) => (Method::POST, leases.collection(&key.namespace)),
             _ => (Method::PUT, leases.object(&key.namespace, &key.name)),
         };
         match self.client.call(request(method.clone(), &path, self.body(asked)?)?).await {
@@ -90,14 +90,15 @@ impl LeaseClient {
     /// Lease back to life.
     fn body(&self, asked: &Request) -> Result<Bytes, Error> {
         let now = format!("{:.6}", Timestamp::now());
-        // Rounded up, since others must wait at least as long as we count on.
-        let seconds = self.election.timing.lease_duration.as_secs_f64().ceil().min(i32::MAX.into()) as i32;
-        let mut spec =
-            json!({"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now});
+        let mut spec = json!({"holderIdentity": self.identity, "renewTime": now});
         let base = match asked {
             Request::Read => return Ok(Bytes::new()),
-            Request::Renew(base) => Some(base),
-            Request::Acquire(base) => {
+            Request::Renew(base, duration) => {
+                spec["leaseDurationSeconds"] = duration.as_secs().into();
+                Some(base)
+            }
+            Request::Acquire(base, duration) => {
+                spec["leaseDurationSeconds"] = duration.as_secs().into();
                 let is_ours = |claim: &LeaseSpec| claim.holder.as_ref() == Some(&self.identity);
                 let next = |claim: &LeaseSpec| claim.transitions.saturating_add(i32::from(!is_ours(claim)));
                 spec["acquireTime"] = now.into();

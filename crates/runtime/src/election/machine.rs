@@ -6,6 +6,8 @@
 //! - Our term is counted from when we *sent* the write that won or renewed it.
 //! - A rival's term is counted from when we *saw* its record change, and is longer than the rival counts it.
 //! - Every write is conditional on the record that the decision was based on.
+//!
+//! With a [`Takeover`] the term outlasts the Lease, so a fourth is needed: writes pause before the Lease lapses.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use std::time::Duration;
 use regent_base::lifecycle::Moment;
 
 use super::options::Timing;
+use super::takeover::Takeover;
 
 /// What client-go writes as the duration when it releases a Lease.
 pub(super) const RELEASED_DURATION: Duration = Duration::from_secs(1);
@@ -49,9 +52,9 @@ pub(super) enum Goal {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Request {
     Read,
-    /// Over this record; without one, by creating the Lease.
-    Acquire(Option<Record>),
-    Renew(Record),
+    /// Over this record, and for this long; without one, by creating the Lease.
+    Acquire(Option<Record>, Duration),
+    Renew(Record, Duration),
     Release(Record),
 }
 
@@ -96,6 +99,8 @@ pub(crate) enum ReleaseOutcome {
 
 pub(super) struct Term {
     pub(super) renewed: Moment,
+    /// From then until the deadline, writes pause.
+    pub(super) open_until: Moment,
     pub(super) deadline: Moment,
     /// A moment by which every earlier term had ended.
     pub(super) vacant_since: Moment,
@@ -107,6 +112,7 @@ enum Role {
     /// `renewed` is when the last successful write was sent.
     Leader {
         renewed: Moment,
+        open_until: Moment,
     },
     Resigning {
         give_up: Moment,
@@ -118,6 +124,7 @@ enum Role {
 pub(super) struct Elector {
     identity: Arc<str>,
     timing: Timing,
+    takeover: Option<Takeover>,
     goal: Goal,
     role: Role,
     /// The Lease as last seen; `None` if it was missing.
@@ -136,9 +143,11 @@ pub(super) struct Elector {
 
 impl Elector {
     pub(super) fn new(identity: Arc<str>, timing: Timing) -> Self {
+        let takeover = || Takeover::new(timing.takeover_after, timing.stored_duration());
         Self {
             identity,
             timing,
+            takeover: timing.takes_over_quickly().then(takeover),
             goal: Goal::Observe,
             role: Role::Standby,
             record: None,
@@ -153,8 +162,8 @@ impl Elector {
 
     /// Our term, if we lead.
     pub(super) fn term(&self) -> Option<Term> {
-        let Role::Leader { renewed } = self.role else { return None };
-        Some(Term { renewed, deadline: self.deadline()?, vacant_since: self.vacant_since? })
+        let Role::Leader { renewed, open_until } = self.role else { return None };
+        Some(Term { renewed, open_until, deadline: self.deadline()?, vacant_since: self.vacant_since? })
     }
 
     /// The Lease as last seen.
@@ -185,17 +194,21 @@ impl Elector {
         }
     }
 
+    /// A step may shorten the [`Term`], which the gate must follow before the request is sent.
     pub(super) fn step(&mut self, now: Moment) -> Step {
         self.expire(now);
         let Timing { retry_period, renew_deadline, .. } = self.timing;
         // An attempt gets half of the time that is left, so one that hangs leaves room for the next.
         let half_of = |end: Moment| (end.since(now) / 2).max(end.since(now).min(retry_period / 10));
+        let duration = self.takeover.as_ref().map_or(self.timing.stored_duration(), Takeover::lease_duration);
         let (request, due, timeout) = match (&self.role, self.seen, &self.record) {
             (Role::Ended(outcome), ..) => return Step::clone(outcome),
-            (Role::Leader { renewed }, Some(_), Some(record)) => {
-                (Request::Renew(record.clone()), *renewed + retry_period, half_of(*renewed + renew_deadline))
+            (Role::Leader { renewed, .. }, Some(_), Some(record)) => {
+                let period = self.takeover.as_ref().map_or(retry_period, Takeover::renewal_period);
+                let due = *renewed + period.min(retry_period);
+                (Request::Renew(record.clone(), duration), due, half_of(*renewed + renew_deadline))
             }
-            (Role::Leader { renewed }, ..) => (Request::Read, now, half_of(*renewed + renew_deadline)),
+            (Role::Leader { renewed, .. }, ..) => (Request::Read, now, half_of(*renewed + renew_deadline)),
             (Role::Resigning { .. }, ..) if !self.has_claimed => {
                 return Step::Finished(ReleaseOutcome::NotHeld);
             }
@@ -210,9 +223,9 @@ impl Elector {
             (Role::Standby, seen, record) => {
                 // Short at first, to get off a frozen connection; longer after that, for a slow server.
                 let timeout = retry_period.saturating_mul(1 << self.failures.min(8)).min(renew_deadline / 2);
-                match seen.map(|seen| seen + retry_period) {
+                match seen.map(|seen| seen + self.read_period()) {
                     Some(poll) if self.goal == Goal::Lead && self.rival_until <= poll => {
-                        (Request::Acquire(record.clone()), self.rival_until, timeout)
+                        (Request::Acquire(record.clone(), duration), self.rival_until, timeout)
                     }
                     poll => (Request::Read, poll.unwrap_or(now), timeout),
                 }
@@ -222,7 +235,13 @@ impl Elector {
         if now < due {
             return Step::WaitUntil(self.deadline().map_or(due, |deadline| due.min(deadline)));
         }
-        self.has_claimed |= matches!(request, Request::Acquire(_));
+        self.has_claimed |= matches!(request, Request::Acquire(..));
+        // A Lease that becomes shorter binds us from the moment at which it may have been stored.
+        if let (Some(_), Request::Renew(..), Role::Leader { open_until, .. }) =
+            (&self.takeover, &request, &mut self.role)
+        {
+            *open_until = (*open_until).min(now + Takeover::open_for(duration));
+        }
         Step::Send { request, timeout }
     }
 
@@ -238,7 +257,7 @@ impl Elector {
                 let share = if self.role == Role::Standby { 2 } else { 20 };
                 self.paused_until = now + self.timing.retry_period / share;
                 // A renewal or a release is simply tried again: if the first did commit, it conflicts.
-                if matches!(request, Request::Acquire(_)) {
+                if matches!(request, Request::Acquire(..)) {
                     self.seen = None;
                 }
             }
@@ -246,16 +265,33 @@ impl Elector {
             (Request::Read, Reply::Missing) => self.observe(None, now),
             (_, Reply::Missing | Reply::Conflict) => self.seen = None,
             (Request::Release(_), Reply::Stored(_)) => self.end(Step::Finished(ReleaseOutcome::Released)),
-            (Request::Acquire(_) | Request::Renew(_), Reply::Stored(record)) => {
-                (self.record, self.seen) = (Some(record), Some(now));
-                // After a long pause the term that this write won is over before it began.
-                let in_time = now < sent + self.timing.renew_deadline;
-                if in_time && !matches!(self.role, Role::Resigning { .. }) {
-                    self.role = Role::Leader { renewed: sent };
-                    self.vacant_since.get_or_insert(now);
-                }
+            (Request::Acquire(base, _), Reply::Stored(record)) => {
+                self.claimed(base.as_ref(), record, sent, now)
             }
+            (Request::Renew(base, _), Reply::Stored(record)) => self.claimed(Some(base), record, sent, now),
         }
+    }
+
+    fn claimed(&mut self, base: Option<&Record>, record: Record, sent: Moment, now: Moment) {
+        let deadline = sent + self.timing.renew_deadline;
+        let open_until = match (&self.takeover, &self.role) {
+            (None, _) => deadline,
+            _ if Takeover::is_seen_by_all(base, &record) => sent + Takeover::open_for(record.claim.duration),
+            (_, Role::Leader { open_until, .. }) => *open_until,
+            _ => sent,
+        };
+        self.takeover.iter_mut().for_each(|takeover| takeover.wrote(now.since(sent)));
+        (self.record, self.seen) = (Some(record), Some(now));
+        // After a long pause the term that this write won is over before it began.
+        if now < deadline && !matches!(self.role, Role::Resigning { .. }) {
+            self.role = Role::Leader { renewed: sent, open_until: open_until.min(deadline) };
+            self.vacant_since.get_or_insert(now);
+        }
+    }
+
+    fn read_period(&self) -> Duration {
+        let rival = self.record.as_ref().filter(|_| self.takeover.is_some());
+        rival.map_or(Duration::MAX, |rival| Takeover::read_period(&rival.claim)).min(self.timing.retry_period)
     }
 
     fn observe(&mut self, record: Option<Record>, now: Moment) {
@@ -271,8 +307,13 @@ impl Elector {
             return;
         }
         if same_lease.is_some_and(|(old, new)| old.claim == new.claim) {
+            let period = self.read_period();
+            if let Some(takeover) = &mut self.takeover {
+                self.rival_until = takeover.saw_no_change(self.rival_until, period, now);
+            }
             return;
         }
+        self.takeover.iter_mut().for_each(|takeover| takeover.saw_change(now));
         // Only a release in due form shows that the holder has stopped. A Lease that is deleted, emptied or
         // given to someone else by hand may leave a leader behind that does not know yet. So may a restore of etcd
         // that brings an earlier release back.
@@ -294,7 +335,7 @@ impl Elector {
 
     fn deadline(&self) -> Option<Moment> {
         match self.role {
-            Role::Leader { renewed } => Some(renewed + self.timing.renew_deadline),
+            Role::Leader { renewed, .. } => Some(renewed + self.timing.renew_deadline),
             _ => None,
         }
     }

@@ -12,9 +12,11 @@ mod lease;
 mod machine;
 mod options;
 mod overlap;
+mod takeover;
 mod watchdog;
+mod workers;
 
-pub(crate) use campaign::{Acquired, Campaign, Candidate, ObservedLease, StartError};
+pub(crate) use campaign::{AcquireReason, Acquired, Campaign, Candidate, ObservedLease, StartError};
 pub(crate) use dead_caches::DeadCaches;
 pub(crate) use fence::FenceState;
 pub use fence::{FenceManifest, Fencing};

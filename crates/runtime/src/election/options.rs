@@ -18,6 +18,19 @@ pub(crate) struct Timing {
     pub(crate) lease_duration: Duration,
     pub(crate) renew_deadline: Duration,
     pub(crate) retry_period: Duration,
+    /// Zero for none.
+    pub(crate) takeover_after: Duration,
+}
+
+impl Timing {
+    /// Rounded up, since others must wait at least as long as we count on.
+    pub(super) fn stored_duration(&self) -> Duration {
+        Duration::from_secs(self.lease_duration.as_secs_f64().ceil().min(i32::MAX.into()) as u64)
+    }
+
+    pub(crate) fn takes_over_quickly(&self) -> bool {
+        !self.takeover_after.is_zero() && self.takeover_after < self.lease_duration
+    }
 }
 
 #[doc(hidden)]
@@ -29,6 +42,11 @@ pub enum TimingError {
     RenewDeadline,
     #[error("the lease duration must be over the renew deadline, so that a term ends before the next begins")]
     LeaseDuration,
+    #[error(
+        "the time to a takeover must be a whole number of seconds from 2 up, since kube-controller-manager reads the \
+         Lease in whole seconds; 0 turns it off"
+    )]
+    TakeoverAfter,
 }
 
 impl Election {
@@ -37,7 +55,7 @@ impl Election {
         let [lease_duration, renew_deadline, retry_period] = [15, 10, 2].map(Duration::from_secs);
         Self {
             lease: Key::new(namespace, name),
-            timing: Timing { lease_duration, renew_deadline, retry_period },
+            timing: Timing { lease_duration, renew_deadline, retry_period, takeover_after: Duration::ZERO },
             fencing: Fencing::Auto,
         }
     }
@@ -51,7 +69,24 @@ impl Election {
         renew_deadline: Duration,
         retry_period: Duration,
     ) -> Self {
-        self.timing = Timing { lease_duration, renew_deadline, retry_period };
+        self.timing = Timing { lease_duration, renew_deadline, retry_period, ..self.timing };
+        self
+    }
+
+    /// Has a standby replace a leader that has been silent for `silence`: whole seconds from 2 up, or zero for off.
+    /// It has no effect unless it is under the lease duration.
+    ///
+    /// A leader that cannot renew in that time pauses its writes, and exits only at the renew deadline or when
+    /// it learns of a successor. Its other work is not paused, and so may run beside the successor's until then.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let election = regent_runtime::Election::new("operators", "greeter").takeover_after(Duration::from_secs(2));
+    /// ```
+    #[must_use]
+    pub fn takeover_after(mut self, silence: Duration) -> Self {
+        self.timing.takeover_after = silence;
         self
     }
 
@@ -62,13 +97,15 @@ impl Election {
     }
 
     pub(crate) fn validate(&self) -> Result<(), TimingError> {
-        let Timing { lease_duration, renew_deadline, retry_period } = self.timing;
+        let Timing { lease_duration, renew_deadline, retry_period, takeover_after } = self.timing;
         if retry_period.is_zero() {
             Err(TimingError::RetryPeriod)
         } else if renew_deadline <= retry_period.saturating_add(retry_period / 5) {
             Err(TimingError::RenewDeadline)
         } else if lease_duration <= renew_deadline {
             Err(TimingError::LeaseDuration)
+        } else if takeover_after.subsec_nanos() != 0 || takeover_after.as_secs() == 1 {
+            Err(TimingError::TakeoverAfter)
         } else {
             Ok(())
         }

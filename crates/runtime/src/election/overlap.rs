@@ -24,6 +24,8 @@ const ANNOTATION: &str = "kube-regent/controllers";
 const FORMAT: u32 = 1;
 /// A Lease that looks this stale even by another host's clock is not waited out at every takeover.
 const LONG_DEAD: SignedDuration = SignedDuration::from_mins(10);
+/// The default renew deadline. A leader with a quick takeover outlives its Lease for that long, and may go on.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, Serialize)]
 struct ControllerClaim {
@@ -51,7 +53,7 @@ pub(super) fn write(lease: &mut Value, asked: &Request, holder: &str, controller
     }
     let recorded = ControllerClaim::read(lease["metadata"]["annotations"][ANNOTATION].as_str(), holder);
     let term = match asked {
-        Request::Renew(base) => recorded.and_then(|claim| claim.term).or(base.version.parse().ok()),
+        Request::Renew(base, _) => recorded.and_then(|claim| claim.term).or(base.version.parse().ok()),
         _ => None,
     };
     let claim =
@@ -107,7 +109,7 @@ impl OverlapCheck {
             Timestamp::now().duration_since(renewed.0) > LONG_DEAD + duration.try_into().ok()?;
         self.renewals.insert(name.clone(), (renewed, seen));
         let rival = Rival { lease: self.lease.sibling(name), holder: claim.holder };
-        (term < self.term.parse().ok()? && now.since(seen) < duration && !is_long_dead)
+        (term < self.term.parse().ok()? && now.since(seen) < duration.max(LONGEST_PAUSE) && !is_long_dead)
             .then_some((rival, claim.controllers))
     }
 }

@@ -63,7 +63,7 @@ impl Watchdog {
     pub(super) fn start(lease_loss: Arc<LeaseLoss>) -> io::Result<Self> {
         let gate = lease_loss.gate.clone();
         let watch = move || match lease_loss.gate.wait_for_end(LONGEST_SLEEP) {
-            GateState::Until(_) => lease_loss.lose(&Loss::Expired),
+            GateState::Term { .. } => lease_loss.lose(&Loss::Expired),
             GateState::Fenced => lease_loss.lose(&Loss::Fenced),
             GateState::NotBegun | GateState::Endless | GateState::Over => {}
         };

@@ -249,13 +249,6 @@ impl Manager {
     /// lost, the process exits at once with code 3. If reconciles outlast the shutdown timeout, or a second
     /// signal arrives, it exits with code 4 and leaves the Lease to expire.
     pub async fn run(self) -> Result<(), Error> {
-        struct StopOnDrop(Tree);
-        impl Drop for StopOnDrop {
-            fn drop(&mut self) {
-                self.0.stop(Cause::Requested);
-            }
-        }
-        let _stop = StopOnDrop(self.tree.clone());
         Ok(supervisor::run(self).await?)
     }
 }

@@ -190,7 +190,7 @@ impl<K, Q: QueueKey> Controller<K, Q> {
         self
     }
 
-    /// Lets a key rest after it has written, for three times as long as that took and at most 300 ms. Unlike a
+    /// Lets a key rest after it has written, for eight times as long as that took and at most 1 s. Unlike a
     /// [`debounce`](Self::debounce), it does not delay the first write.
     pub fn paced(mut self) -> Self {
         self.settings.is_paced = true;

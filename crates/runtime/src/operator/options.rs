@@ -57,6 +57,9 @@ pub struct Options {
     /// How often it renews
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
     leader_elect_retry_period: Duration,
+    /// Replace a leader that has been silent for this long, such as 2s; it pauses its writes before then
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
+    takeover_after: Duration,
     /// Whether the API server is to refuse a deposed leader: auto, required or off
     #[arg(long, value_name = "MODE", default_value = "auto", value_parser = fencing)]
     fencing: Fencing,
@@ -79,6 +82,7 @@ impl Options {
                 self.leader_elect_renew_deadline,
                 self.leader_elect_retry_period,
             )
+            .takeover_after(self.takeover_after)
             .fencing(self.fencing);
         if !self.leader_elect && self.fencing == Fencing::Required {
             return Err(Error::usage(

@@ -29,8 +29,8 @@ use crate::client::{self, divert, journal};
 const LOOK_PERIOD: Duration = Duration::from_millis(500);
 /// A paced key rests for this many times as long as its writes took to show. So it hardly waits on a server that is
 /// idle, and on one that is busy the changes of many pods share one write.
-const REST_FACTOR: u32 = 3;
-const LONGEST_REST: Duration = Duration::from_millis(300);
+const REST_FACTOR: u32 = 8;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// What a controller gets when its replica becomes the leader.
 pub(crate) struct LeaderContext {

@@ -27,7 +27,7 @@ impl Term {
 
 /// A write of the Lease, which committed between its two times.
 pub struct Entry {
-    term: Term,
+    pub term: Term,
     writer: Writer,
     pub received: Timestamp,
     pub answered: Timestamp,

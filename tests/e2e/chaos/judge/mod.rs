@@ -7,13 +7,14 @@
 mod evidence;
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
 
+use super::summary::Summary;
 use crate::harness::{AuditEvent, read_audit};
 use evidence::{History, Proofs, Term};
 
@@ -49,6 +50,17 @@ pub enum Outcome {
     Unknown,
 }
 
+/// A successor waits for its own server's fence, and then checks its caches and sends its first write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Overlap {
+    OnItsServerBeforeItBegan,
+    OnItsServerAfterItBegan,
+    ElsewhereBeforeItBegan,
+    ElsewhereAfterItBegan,
+    /// The term was released, or the successor was stock or never wrote.
+    NobodyWaited,
+}
+
 const ROWS: [(Outcome, &str); 9] = [
     (Outcome::Rightful, "committed within their term"),
     (Outcome::InFlight, "in flight when their term ended"),
@@ -67,8 +79,10 @@ pub struct Verdict {
     quotes: Vec<String>,
     /// How many terms Regent and stock had.
     terms: (usize, usize),
-    /// From each end of a term to each running server's proof of it, in order: how tight the judgement is.
+    /// From each end of a term to each running server's proof of it: how tight the judgement is.
     proof_delays: Vec<SignedDuration>,
+    /// The stale commits of Regent that a lagging server admitted, by how they lie to the successor's first write.
+    lagging: BTreeMap<Overlap, usize>,
 }
 
 impl Writer {
@@ -97,6 +111,24 @@ impl Verdict {
     fn of_events(logs: &[Vec<AuditEvent>]) -> Self {
         let history = History::of(logs.iter().flatten());
         let mut verdict = Self { terms: history.terms(), ..Self::default() };
+        let mut first_writes = HashMap::new();
+        for (life, write) in
+            logs.iter().enumerate().flat_map(|(life, log)| log.iter().map(move |write| (life, write)))
+        {
+            if let Some(term) = Term::stamped_on(write).filter(|_| write.is_work()) {
+                let first = first_writes.entry(term).or_insert((write.received, life));
+                *first = (write.received, life).min(*first);
+            }
+        }
+        let overlap = |write: &AuditEvent, life| {
+            let (began, its_server) = first_writes.get(&history.end_of(&Term::stamped_on(write)?)?.term)?;
+            Some(match (*its_server == life, write.stage_time < *began) {
+                (true, true) => Overlap::OnItsServerBeforeItBegan,
+                (true, false) => Overlap::OnItsServerAfterItBegan,
+                (false, true) => Overlap::ElsewhereBeforeItBegan,
+                (false, false) => Overlap::ElsewhereAfterItBegan,
+            })
+        };
         for (life, log) in logs.iter().enumerate() {
             let proofs = Proofs::of(log);
             verdict.proof_delays.extend(proofs.delays(&history));
@@ -104,10 +136,15 @@ impl Verdict {
             for write in log.iter().filter(|event| event.is_work() && event.source() != Ipv4Addr::LOCALHOST) {
                 if let Some((outcome, lateness)) = judge(write, &history, &proofs) {
                     verdict.record(write, life, outcome, lateness);
+                    if outcome == Outcome::Lagging && Writer::of(write).is_regent() {
+                        *verdict
+                            .lagging
+                            .entry(overlap(write, life).unwrap_or(Overlap::NobodyWaited))
+                            .or_default() += 1;
+                    }
                 }
             }
         }
-        verdict.proof_delays.sort();
         verdict
     }
 
@@ -126,6 +163,22 @@ impl Verdict {
                 lateness.as_millis(),
             ));
         }
+    }
+
+    pub fn add_to(&self, summary: &mut Summary) {
+        summary.count("terms of Regent", self.terms.0);
+        summary.count("terms of stock", self.terms.1);
+        for (outcome, label) in ROWS {
+            summary.count(format!("writes of Regent: {label}"), self.count(Writer::is_regent, outcome));
+            summary.count(format!("writes of stock: {label}"), self.count(|it| it == Writer::Stock, outcome));
+        }
+        self.lagging
+            .iter()
+            .for_each(|(overlap, count)| summary.count(format!("lagging commits: {overlap:?}"), *count));
+        summary.time(
+            "a server showed a term's end",
+            self.proof_delays.iter().map(SignedDuration::as_millis_f64),
+        );
     }
 
     pub fn count(&self, by: impl Fn(Writer) -> bool, outcome: Outcome) -> usize {
@@ -164,14 +217,6 @@ impl fmt::Display for Verdict {
             let [stamped, unstamped, stock] = [Writer::Stamped, Writer::Unstamped, Writer::Stock]
                 .map(|writer| self.count(|other| other == writer, outcome));
             writeln!(f, "{label:<46}{stamped:>10}{unstamped:>11}{stock:>10}")?;
-        }
-        if let Some(last) = self.proof_delays.len().checked_sub(1) {
-            let [median, most, worst] =
-                [50, 90, 100].map(|rank| self.proof_delays[last * rank / 100].as_millis());
-            writeln!(
-                f,
-                "a server showed a term's end after {median} ms (median), {most} ms (90%), {worst} ms (worst)"
-            )?;
         }
         self.quotes.iter().try_for_each(|quote| writeln!(f, "{quote}"))
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Outcome, Verdict};
+use super::{Outcome, Overlap, Verdict};
 
 fn event([received, answered]: [i64; 2], source: u8, code: u16) -> Value {
     let time = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap();
@@ -84,4 +84,20 @@ fn the_new_term_is_rightful_and_a_process_that_never_led_is_not() {
 fn a_stale_write_that_failed_is_not_credited_to_the_fence() {
     let log = [old_write([120, 121], 409), old_write([120, 121], 504)];
     assert_eq!(outcomes(&log), [Outcome::Rejected, Outcome::Unknown]);
+}
+
+#[test]
+fn a_lagging_commit_is_placed_by_the_successors_first_write() {
+    let first = stamped(event([106, 107], 3, 201), "new", 20);
+    let own = [
+        claim([0, 1], 2, "old", 10),
+        probe(50, 19),
+        claim([98, 100], 3, "new", 20),
+        old_write([101, 102], 201),
+        first,
+    ];
+    let other = [probe(50, 19), old_write([108, 109], 201)];
+    let logs = [&own[..], &other].map(|log| serde_json::from_value(log.into()).unwrap());
+    let found = Vec::from_iter(Verdict::of_events(&logs).lagging);
+    assert_eq!(found, [(Overlap::OnItsServerBeforeItBegan, 1), (Overlap::ElsewhereAfterItBegan, 1)]);
 }

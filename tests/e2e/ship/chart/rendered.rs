@@ -139,3 +139,12 @@ async fn the_operators_objects_select_the_pods_and_carry_the_shipped_alerts() {
     assert_eq!(service["spec"]["ports"][0]["targetPort"], pod["spec"]["containers"][0]["ports"][0]["name"]);
     assert_eq!(find(&objects, "PrometheusRule")["spec"], yaml(&text_of("manifests/monitoring/alerts.yaml")));
 }
+
+#[tokio::test]
+#[ignore = "needs helm"]
+async fn a_leader_is_replaced_quickly_unless_that_is_turned_off() {
+    let mut values = in_place_of_stock();
+    assert!(arguments(&render(values.clone()).await).contains(&"--takeover-after=2s"));
+    values["takeoverAfter"] = "".into();
+    assert!(!arguments(&render(values).await).concat().contains("--takeover-after"));
+}

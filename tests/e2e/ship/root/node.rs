@@ -12,6 +12,7 @@ use crate::host::systemd::machine::Machine;
 use crate::ship::{shipped, strings, tools, yaml};
 
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-controller-manager.yaml";
+pub const TAKES_OVER_QUICKLY: &str = "kubectl -n kube-system get lease kube-controller-manager -o jsonpath={.spec.leaseDurationSeconds} | grep -x 2";
 pub const IMAGE: &str = concat!("localhost/regent:", env!("CARGO_PKG_VERSION"));
 
 pub struct Node(Machine);

@@ -1,6 +1,6 @@
 //! In the place of kubeadm's controller manager, under a real kubelet.
 
-use super::node::{IMAGE, MANIFEST, Node, command_of};
+use super::node::{IMAGE, MANIFEST, Node, TAKES_OVER_QUICKLY, command_of};
 use crate::ship::{text_of, yaml};
 
 fn sorted(words: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -29,7 +29,9 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
     // kubelet removes the log with the pod.
     node.sh("ln /var/log/pods/*/kube-controller-manager/0.log /var/log/first").await;
     let ours = yaml(&text_of("manifests/static-pod.yaml"));
-    assert_eq!(sorted(command_of(&ours)), sorted(node.generated_command("kube-controller-manager")));
+    let expected =
+        node.generated_command("kube-controller-manager").into_iter().chain(["--takeover-after=2s".into()]);
+    assert_eq!(sorted(command_of(&ours)), sorted(expected));
     node.deploy("release/manifests/static-pod.yaml").await;
 
     node.leads_on(10258).await;
@@ -38,6 +40,7 @@ async fn kubeadms_manifest_needs_only_the_image_and_an_edit_hands_over_by_sigter
     node.sh("systemctl stop regent").await;
     node.leads_on(10257).await;
     node.controllers_work("second").await;
+    node.until(TAKES_OVER_QUICKLY).await;
     is_confined(&node).await;
 }
 
@@ -59,6 +62,7 @@ async fn the_patches_keep_regent_through_kubeadm_upgrade_and_without_them_stock_
     node.static_pod_after("").await;
     node.leads_on(10257).await;
     node.controllers_work("patched").await;
+    node.until(TAKES_OVER_QUICKLY).await;
     is_confined(&node).await;
 
     // A dry run, since there is no real image of stock to wait for.

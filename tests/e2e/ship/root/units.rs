@@ -1,6 +1,6 @@
 //! The shipped units, under a real systemd.
 
-use super::node::Node;
+use super::node::{Node, TAKES_OVER_QUICKLY};
 
 #[tokio::test]
 #[ignore = "needs root, systemd and .ci/ship"]
@@ -10,6 +10,7 @@ async fn regent_leads_and_comes_back_after_a_lost_lease_or_a_missed_watchdog() {
     node.sh("systemctl enable --now regent").await;
     node.is("regent", "StatusText", "leading").await;
     node.controllers_work("started").await;
+    node.until(TAKES_OVER_QUICKLY).await;
     let owner = node.sh("stat --format=%u /proc/$(systemctl show --value --property=MainPID regent)").await;
     assert_ne!(owner, "0");
 

@@ -95,7 +95,9 @@ pub(super) fn plan(
         current.shape.scale(spec.replicas, spec);
     }
 
-    status.count(deployment, &revisions, features, now);
+    // Counting a set that is about to be made saves a second write when it shows.
+    let planned = if let Step::Create(new) = &step { new.shape.replicas } else { 0 };
+    status.count(deployment, &revisions, planned, features, now);
     let current = match &step {
         Step::Create(new) => Some((new.name.as_str(), &new.shape)),
         _ => revisions.current.as_ref().map(|current| (&*current.set.meta.key.name, &current.shape)),

@@ -107,6 +107,7 @@ impl Status {
         &mut self,
         deployment: &Deployment,
         revisions: &Revisions,
+        planned: i64,
         features: Features,
         now: Timestamp,
     ) {
@@ -121,8 +122,9 @@ impl Status {
         self.updated_replicas = revisions.current.as_ref().map_or(0, |current| current.set.status.replicas);
         self.ready_replicas = revisions.sum(|revision| revision.set.status.ready_replicas);
         self.available_replicas = revisions.sum(|revision| revision.set.status.available_replicas);
-        self.unavailable_replicas =
-            (revisions.sum(|revision| revision.shape.replicas) - self.available_replicas).clamp(0, UNLIMITED);
+        self.unavailable_replicas = (revisions.sum(|revision| revision.shape.replicas) + planned
+            - self.available_replicas)
+            .clamp(0, UNLIMITED);
         let (condition_status, reason, message) =
             if self.available_replicas >= deployment.spec.min_available() {
                 (ConditionStatus::True, "MinimumReplicasAvailable", "Deployment has minimum availability.")

@@ -133,6 +133,11 @@ impl Reconciler {
                 .for_each(|ratio| histogram.observe(ratio));
         }
         let outcome = self.take(&step, set, &mut wake, context).await;
+        let is_new = set.status.observed_generation == 0 && claims.kept.is_empty();
+        if is_new && matches!((&step, &outcome, wake), (Step::Create(_), Ok(()), None)) {
+            // A status of no pods is out of date already. The new pods wake this key, unless a relist misses them.
+            return Ok(Action::requeue(Duration::from_secs(5)));
+        }
         match &outcome {
             Ok(()) => status.conditions.remove(REPLICA_FAILURE),
             Err(Error::Stopping) => return Err(Error::Stopping.into()),

@@ -43,6 +43,8 @@ pub(in crate::client) const RECEIPT: Message = &[Field(
     ]),
 )];
 
+pub(crate) const VERSION: Message = &[Field(1, "metadata", Object(&[Field(6, "resourceVersion", Text)]))];
+
 pub(crate) const LIST_META: Message = &[Field(2, "resourceVersion", Text), Field(3, "continue", Text)];
 
 const CAUSE: Message = &[Field(1, "reason", Text), Field(2, "message", Text), Field(3, "field", Text)];

@@ -92,17 +92,18 @@ spec:
         apiVersions: [\"*\"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [\"*/*\"]
+  # The whole test is here, because the server copies the object for each stage of a policy that it reaches.
+  # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
   matchConditions:
-    - name: stamped-with-this-lease
+    - name: stamped-with-a-past-term
       expression: >-
         has(request.userInfo.extra) && '{LEASE_EXTRA}' in request.userInfo.extra &&
-        request.userInfo.extra['{LEASE_EXTRA}'] == [{lease}]
+        request.userInfo.extra['{LEASE_EXTRA}'] == [{lease}] &&
+        !(has(params.spec.holderIdentity) &&
+        params.spec.holderIdentity == request.userInfo.extra['{HOLDER_EXTRA}'][0]) &&
+        int(params.metadata.resourceVersion) >= int(request.userInfo.extra['{TERM_EXTRA}'][0])
   validations:
-    # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
-    - expression: >-
-        (has(params.spec.holderIdentity) &&
-        params.spec.holderIdentity == request.userInfo.extra['{HOLDER_EXTRA}'][0]) ||
-        int(params.metadata.resourceVersion) < int(request.userInfo.extra['{TERM_EXTRA}'][0])
+    - expression: \"false\"
       reason: Forbidden
       message: \"{DENIAL}\"
 ---

@@ -1,25 +1,27 @@
 //! One look at whether writes may be stamped, and whether a stale stamp is refused.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::Method;
+use bytes::Bytes;
+use http::{Method, Request};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::coordination::v1::Lease;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::{FenceManifest, FenceState, Fencing, refusal};
 use crate::client::{
     ACCOUNT_NAMESPACE, Client, Error, HOLDER_EXTRA, LEASE_EXTRA, Principal, Resource, Stamp, TERM_EXTRA,
     is_impersonation_refusal, request,
 };
-use crate::election::{Election, ObservedLease};
+use crate::election::Election;
 
 /// No replica's identity looks like this.
 const NOBODY: &str = "probe";
+const AGAIN: Duration = Duration::from_millis(5);
 
 pub(in crate::election) struct Probe {
     pub(in crate::election) client: Client,
@@ -67,11 +69,12 @@ impl Finding {
 }
 
 impl Probe {
-    /// `known` is our identity, if there is no reason to ask again what it may do.
+    /// `known` is our identity, if there is no reason to ask again what it may do. `version` is the Lease's, if
+    /// there is one.
     pub(super) async fn look(
         &self,
         known: Option<Arc<Principal>>,
-        observed_lease: &watch::Receiver<Option<ObservedLease>>,
+        version: Option<Arc<str>>,
     ) -> Result<Finding, Error> {
         let principal = match known {
             Some(principal) => principal,
@@ -84,22 +87,36 @@ impl Probe {
                 Err(error) => return Err(error),
             },
         };
-        let lease = &self.election.lease;
-        let (leases, empty) =
-            (Resource::of::<Lease>().collection(&lease.namespace), json!({"metadata": {"name": lease.name}}));
-        let term = observed_lease.borrow().as_ref().and_then(|lease| lease.version.clone());
-        let Some(term) = term else {
+        let Some(version) = version else {
             // Such a replica does not campaign before the verdict, and there is none without a Lease.
             if self.election.fencing == Fencing::Required {
-                match self.client.call(request(Method::POST, &leases, empty.to_string())?).await {
+                match self.client.call(self.creation("")?).await {
                     Err(error) if !error.is_already_exists() => return Err(error),
                     _ => {}
                 }
             }
             return Ok(Finding::Untestable(principal));
         };
+        self.try_stale_stamp(principal, version).await
+    }
+
+    /// Until the server's copy of the Lease is at `version` or later, or the server cannot say.
+    pub(in crate::election) async fn until_reached(&self, principal: Arc<Principal>, version: &Arc<str>) {
+        while let Ok(Finding::NotEnforced(_)) = self.try_stale_stamp(principal.clone(), version.clone()).await
+        {
+            tokio::time::sleep(AGAIN).await;
+        }
+    }
+
+    fn creation(&self, dry_run: &str) -> Result<Request<Bytes>, Error> {
+        let lease = &self.election.lease;
+        let leases = Resource::of::<Lease>().collection(&lease.namespace).query("dryRun", dry_run);
+        request(Method::POST, &leases, json!({"metadata": {"name": lease.name}}).to_string())
+    }
+
+    async fn try_stale_stamp(&self, principal: Arc<Principal>, term: Arc<str>) -> Result<Finding, Error> {
         // Creating its Lease is the one write that every candidate may make. Admission comes before the clash.
-        let mut dry_run = request(Method::POST, &leases.query("dryRun", "All"), empty.to_string())?;
+        let (lease, mut dry_run) = (&self.election.lease, self.creation("All")?);
         let stamp = Stamp { lease: lease.to_string(), holder: NOBODY.into(), term, refusal: refusal(lease) };
         stamp.add_to(dry_run.headers_mut(), &principal)?;
         match self.client.call(dry_run).await {

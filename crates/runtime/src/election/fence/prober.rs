@@ -3,6 +3,7 @@
 //! Standbys probe too, so that a new leader's very first write is stamped.
 
 use std::mem::discriminant;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::IntGaugeVec;
@@ -24,7 +25,7 @@ const CONFIRMATION: Duration = Duration::from_secs(2);
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 
 pub(in crate::election) struct Prober {
-    probe: Probe,
+    probe: Arc<Probe>,
     gate: Gate,
     lease: watch::Receiver<Option<ObservedLease>>,
     state: watch::Sender<FenceState>,
@@ -36,7 +37,7 @@ pub(in crate::election) struct Prober {
 
 impl Prober {
     pub(in crate::election) fn new(
-        probe: Probe,
+        probe: Arc<Probe>,
         gate: Gate,
         lease: watch::Receiver<Option<ObservedLease>>,
         gauge: IntGaugeVec,
@@ -60,13 +61,17 @@ impl Prober {
         if self.fencing() == Fencing::Off || self.lease.wait_for(Option::is_some).await.is_err() {
             return;
         }
-        let mut is_doubted = false;
+        let (mut is_doubted, mut version) = (false, None);
         loop {
             // What we may impersonate is asked anew only when there is a reason to.
             let known = self.believed.as_ref().and_then(Finding::principal);
             let known = known.filter(|_| !is_doubted && self.bad_news_since.is_none()).cloned();
             let before = self.believed.as_ref().map(discriminant);
-            let pause = match timeout(TIMEOUT, self.probe.look(known, &self.lease)).await {
+            // A second look asks for no later version, which a server that lags steadily would never have.
+            if self.bad_news_since.is_none() || version.is_none() {
+                version = self.lease.borrow().as_ref().and_then(|lease| lease.version.clone());
+            }
+            let pause = match timeout(TIMEOUT, self.probe.look(known, version.clone())).await {
                 Ok(Ok(finding)) => self.weigh(finding),
                 Ok(Err(error)) => self.fail(&error),
                 Err(late) => self.fail(&late),

@@ -4,6 +4,8 @@
 //! requests and late replies. Beyond that, a bounded number of faults make a candidate give up on a request
 //! which may be lost, may have committed, or may yet.
 
+mod checks;
+
 use std::time::Duration;
 
 use regent_base::lifecycle::Moment;
@@ -17,13 +19,31 @@ const TIMING: Timing = Timing {
     lease_duration: TICK.saturating_mul(3),
     renew_deadline: TICK.saturating_mul(2),
     retry_period: TICK,
+    takeover_after: Duration::ZERO,
 };
+const QUICK_TIMING: Timing = Timing {
+    lease_duration: TICK.saturating_mul(5),
+    renew_deadline: TICK.saturating_mul(4),
+    retry_period: TICK,
+    takeover_after: TICK.saturating_mul(2),
+};
+/// Stock cannot tell apart the times within this many ticks.
+const COARSE_TICKS: u64 = 2;
 /// Long enough for any term to be waited out, once nothing else goes wrong.
-const RECOVERY_TICKS: u32 = 6;
+const RECOVERY_TICKS: u32 = 10;
 
 const SAFE: &str = "never two open gates";
 const LIVE: &str = "once faults end, a remaining candidate leads";
 const SUCCEEDED: &str = "a second candidate gets to lead";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    /// Without a quick takeover, which is how the first release behaves.
+    Plain,
+    Quick,
+    /// Like [`Kind::Plain`], but it sees no renewal that is close in time to the one before.
+    Stock,
+}
 
 /// A safety rule, taken out by changing what the real machine is told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,15 +52,21 @@ enum Sabotage {
     WritesAreUnconditional,
     RivalIsNotWaitedOut,
     GateStaysOpenDuringTheRelease,
+    WritesNeverPause,
+    /// Also one that stock cannot see.
+    EveryRenewalCounts,
+    ShorterLeaseBindsOnlyOnceAnswered,
     /// Safe, but a dead leader is never replaced.
     LeaseNeverExpires,
 }
 
 #[derive(Clone, Copy)]
 struct Election {
-    candidates: usize,
+    candidates: &'static [Kind],
     ticks: u32,
     faults: u8,
+    /// Starts from the first candidate's term, which leaves room for more ticks.
+    first_leads: bool,
     may_delete: bool,
     /// The deletion comes only when every candidate has seen the current record.
     deletion_is_seen_coming: bool,
@@ -55,7 +81,7 @@ struct World {
     writes: u32,
     candidates: Vec<Candidate>,
     /// Requests that their senders have given up on, and that are still on their way.
-    abandoned: Vec<(usize, Request)>,
+    abandoned: Vec<(usize, Request, Moment)>,
     faults: u8,
     was_deleted: bool,
 }
@@ -108,32 +134,54 @@ impl Election {
         self.sabotage == Some(sabotage)
     }
 
-    fn serve(&self, world: &mut World, who: usize, request: &Request) -> Reply {
-        let (base, holder) = match request {
-            Request::Read => return world.lease.clone().map_or(Reply::Missing, Reply::Stored),
-            Request::Acquire(base) => (base.as_ref(), Some(who)),
-            Request::Renew(base) => (Some(base), Some(who)),
-            Request::Release(base) => (Some(base), None),
+    /// A record's `json` holds its time as stock sees it.
+    fn serve(&self, world: &mut World, who: usize, request: &Request, sent: Moment) -> Reply {
+        let (base, holder, duration) = match request {
+            Request::Read => return world.lease.clone().map_or(Reply::Missing, |it| self.shown_to(who, it)),
+            Request::Acquire(base, duration) => (base.as_ref(), Some(who), *duration),
+            Request::Renew(base, duration) => (Some(base), Some(who), *duration),
+            Request::Release(base) => (Some(base), None, RELEASED_DURATION),
         };
-        if base != world.lease.as_ref() && !self.is(Sabotage::WritesAreUnconditional) {
+        let is_current = base.map(|it| &it.version) == world.lease.as_ref().map(|it| &it.version);
+        if !is_current && !self.is(Sabotage::WritesAreUnconditional) {
             return Reply::Conflict;
         }
         world.writes += 1;
         let version: std::sync::Arc<str> = world.writes.to_string().into();
         let duration = match holder {
-            None => RELEASED_DURATION,
             Some(_) if self.is(Sabotage::RivalIsNotWaitedOut) => TIMING.renew_deadline - TICK,
             Some(_) if self.is(Sabotage::LeaseNeverExpires) => TICK * 1000,
-            Some(_) => TIMING.lease_duration,
+            _ => duration,
         };
+        // Without stock it would only multiply the states.
+        let coarse = match self.candidates.contains(&Kind::Stock) {
+            true => (sent.since(Moment::default()).as_secs() / COARSE_TICKS).to_string().into(),
+            false => version.clone(),
+        };
+        let whole = if self.is(Sabotage::EveryRenewalCounts) { &version } else { &coarse };
         let claim = LeaseSpec {
             holder: holder.map(|who| who.to_string().into()),
             duration,
             transitions: 0,
-            renewed: version.clone(),
+            renewed: format!("{whole}.{version}").into(),
         };
         let uid = base.map_or_else(|| version.clone(), |base| base.uid.clone());
-        Reply::Stored(world.lease.insert(Record { uid, version, claim, json: "".into() }).clone())
+        self.shown_to(who, world.lease.insert(Record { uid, version, claim, json: coarse }).clone())
+    }
+
+    fn shown_to(&self, who: usize, mut record: Record) -> Reply {
+        if self.candidates[who] == Kind::Stock {
+            record.claim.renewed = record.json.clone();
+        }
+        Reply::Stored(record)
+    }
+
+    /// As the driver does, before each request and after each reply.
+    fn follow_term(&self, candidate: &mut Candidate) {
+        if let Some(term) = candidate.elector.term() {
+            let until = if self.is(Sabotage::WritesNeverPause) { term.deadline } else { term.open_until };
+            (candidate.gate_open_until, candidate.has_led) = (until, true);
+        }
     }
 
     /// `None` if the move changes nothing.
@@ -144,7 +192,12 @@ impl Election {
             Move::Step(who) => {
                 let candidate = &mut world.candidates[who];
                 match candidate.elector.step(now) {
-                    Step::Send { request, .. } => candidate.exchange = Some((request, now, None)),
+                    Step::Send { request, .. } => {
+                        candidate.exchange = Some((request, now, None));
+                        if !self.is(Sabotage::ShorterLeaseBindsOnlyOnceAnswered) {
+                            self.follow_term(candidate);
+                        }
+                    }
                     Step::WaitUntil(_) => return None,
                     Step::Lost(_) | Step::Finished(_) => {
                         (candidate.has_ended, candidate.gate_open_until) = (true, Moment::default())
@@ -153,7 +206,7 @@ impl Election {
             }
             Move::Serve(who) => {
                 let (request, sent, _) = world.candidates[who].exchange.take()?;
-                let reply = self.serve(world, who, &request);
+                let reply = self.serve(world, who, &request, sent);
                 world.candidates[who].exchange = Some((request, sent, Some(reply)));
             }
             Move::Answer(who) | Move::GiveUp(who) => {
@@ -162,19 +215,17 @@ impl Election {
                 if next == Move::GiveUp(who) {
                     world.faults -= 1;
                     world.abandoned.extend(
-                        (reply.is_none() && request != Request::Read).then(|| (who, request.clone())),
+                        (reply.is_none() && request != Request::Read).then(|| (who, request.clone(), sent)),
                     );
                 }
                 let reply = reply.filter(|_| next == Move::Answer(who)).unwrap_or(Reply::Failed);
                 let sent = if self.is(Sabotage::TermCountsFromTheReply) { now } else { sent };
                 candidate.elector.reply(&request, reply, sent, now);
-                if let Some(term) = candidate.elector.term() {
-                    (candidate.gate_open_until, candidate.has_led) = (term.deadline, true);
-                }
+                self.follow_term(candidate);
             }
             Move::ServeAbandoned(index) => {
-                let (who, request) = world.abandoned.remove(index);
-                self.serve(world, who, &request);
+                let (who, request, sent) = world.abandoned.remove(index);
+                self.serve(world, who, &request, sent);
             }
             Move::Resign(who) => {
                 let candidate = &mut world.candidates[who];
@@ -190,13 +241,15 @@ impl Election {
         Some(())
     }
 
+    fn run_until_it_waits(&self, world: &mut World, who: usize) {
+        while world.next_move(who).and_then(|next| self.apply(world, next)).is_some() {}
+    }
+
     /// Lets every process and message run on time from here. A process that ends is not restarted.
     fn recovers(&self, world: &World) -> bool {
         let mut world = world.clone();
         for _ in 0..=RECOVERY_TICKS {
-            for who in 0..self.candidates {
-                while world.next_move(who).and_then(|next| self.apply(&mut world, next)).is_some() {}
-            }
+            (0..self.candidates.len()).for_each(|who| self.run_until_it_waits(&mut world, who));
             if world.open_gates() == 1 {
                 return true;
             }
@@ -225,7 +278,8 @@ impl Model for Election {
 
     fn init_states(&self) -> Vec<World> {
         let candidate = |who: usize| {
-            let mut elector = Elector::new(who.to_string().into(), TIMING);
+            let timing = if self.candidates[who] == Kind::Quick { QUICK_TIMING } else { TIMING };
+            let mut elector = Elector::new(who.to_string().into(), timing);
             elector.set_goal(Goal::Lead, Moment::default());
             let gate_open_until = Moment::default();
             Candidate {
@@ -237,8 +291,8 @@ impl Model for Election {
                 has_ended: false,
             }
         };
-        let candidates = (0..self.candidates).map(candidate).collect();
-        vec![World {
+        let candidates = (0..self.candidates.len()).map(candidate).collect();
+        let mut world = World {
             tick: 0,
             lease: None,
             writes: 0,
@@ -246,7 +300,11 @@ impl Model for Election {
             abandoned: Vec::new(),
             faults: self.faults,
             was_deleted: false,
-        }]
+        };
+        if self.first_leads {
+            self.run_until_it_waits(&mut world, 0);
+        }
+        vec![world]
     }
 
     fn actions(&self, world: &World, moves: &mut Vec<Move>) {
@@ -284,48 +342,4 @@ impl Model for Election {
             }),
         ]
     }
-}
-
-const SOUND: Election = Election {
-    candidates: 2,
-    ticks: 4,
-    faults: 1,
-    may_delete: false,
-    deletion_is_seen_coming: false,
-    sabotage: None,
-};
-
-/// `REGENT_MODEL=candidates,ticks,faults` checks a larger model.
-#[test]
-fn no_two_gates_are_ever_open_and_someone_leads_in_the_end() {
-    let mut election = SOUND;
-    if let Ok(size) = std::env::var("REGENT_MODEL") {
-        let size: Vec<u8> = size.split(',').map(|number| number.parse().unwrap()).collect();
-        (election.candidates, election.ticks, election.faults) = (size[0].into(), size[1].into(), size[2]);
-    }
-    let (found, states) = election.check();
-    println!("{states} states");
-    assert_eq!(found, [SUCCEEDED]);
-}
-
-#[test]
-fn taking_out_any_safety_rule_opens_two_gates() {
-    use Sabotage::*;
-    for sabotage in
-        [TermCountsFromTheReply, WritesAreUnconditional, RivalIsNotWaitedOut, GateStaysOpenDuringTheRelease]
-    {
-        assert!(Election { sabotage: Some(sabotage), ..SOUND }.breaks(SAFE), "{sabotage:?}");
-    }
-}
-
-#[test]
-fn a_lease_that_never_expires_leaves_nobody_leading() {
-    assert!(Election { sabotage: Some(Sabotage::LeaseNeverExpires), ..SOUND }.breaks(LIVE));
-}
-
-#[test]
-fn deleting_the_lease_is_safe_only_if_every_standby_has_seen_the_latest_renewal() {
-    let deleting = Election { may_delete: true, faults: 0, ..SOUND };
-    assert!(deleting.breaks(SAFE));
-    assert_eq!(Election { deletion_is_seen_coming: true, ..deleting }.check().0, [SUCCEEDED]);
 }

@@ -6,6 +6,10 @@ use super::Election;
 use super::machine::{Elector, Goal, LeaseSpec, Loss, Record, ReleaseOutcome, Reply, Request, Step};
 use super::options::TimingError;
 
+mod takeover;
+
+const LEASE: Duration = Duration::from_secs(15);
+
 fn at(seconds: f64) -> Moment {
     Moment::default() + Duration::from_secs_f64(100. + seconds)
 }
@@ -50,13 +54,17 @@ fn answer_late(elector: &mut Elector, sent: f64, answered: f64, reply: Reply) ->
 fn leader() -> Elector {
     let mut elector = candidate();
     answer(&mut elector, 0., Reply::Missing);
-    assert_eq!(answer(&mut elector, 0., held(1, "us")), Request::Acquire(None));
+    assert_eq!(answer(&mut elector, 0., held(1, "us")), Request::Acquire(None, LEASE));
     elector
 }
 
 /// When a standby that reads `lease(now)` whenever it likes first tries to acquire, within a minute.
 fn first_attempt(lease: impl Fn(Moment) -> Reply) -> Option<Moment> {
-    let (mut elector, mut now) = (candidate(), at(0.));
+    first_attempt_of(candidate(), lease)
+}
+
+fn first_attempt_of(mut elector: Elector, lease: impl Fn(Moment) -> Reply) -> Option<Moment> {
+    let mut now = at(0.);
     while now < at(60.) {
         match elector.step(now) {
             Step::Send { request: Request::Read, .. } => elector.reply(&Request::Read, lease(now), now, now),
@@ -137,7 +145,7 @@ fn a_renewal_whose_reply_was_lost_costs_a_read_and_not_the_term() {
     answer(&mut elector, 7., Reply::Conflict);
     assert_eq!(answer(&mut elector, 7., held(2, "us")), Request::Read);
     assert_eq!(elector.term().unwrap().deadline, at(10.), "a read renews nothing");
-    assert_eq!(answer(&mut elector, 7., held(3, "us")), Request::Renew(record(2, "us", 15)));
+    assert_eq!(answer(&mut elector, 7., held(3, "us")), Request::Renew(record(2, "us", 15), LEASE));
     assert_eq!(elector.term().unwrap().deadline, at(17.));
 }
 

@@ -13,8 +13,10 @@ mod undecodable;
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::convert::Infallible;
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use regent_base::lifecycle::{Cause, Notifier, Scope, SignalListener, Tree};
 use tokio::runtime::{Builder, Handle};
@@ -26,6 +28,9 @@ use crate::cache::Caches;
 use crate::client::Gate;
 use crate::election::Campaign;
 use crate::serve::Server;
+
+/// By then the Lease has nearly run out anyway.
+const RELEASE_IN_A_PANIC: Duration = Duration::from_millis(1500);
 
 /// The scopes of one manager, in the order in which they stop.
 struct Supervisor {
@@ -43,9 +48,34 @@ struct Supervisor {
     caches: Caches,
     /// Whether the caches have been held to the previous leader's writes, and so can vouch for them.
     has_taken_over: Cell<bool>,
+    /// Dropped once the Lease has been dealt with.
+    resigning: Cell<Option<mpsc::Sender<Infallible>>>,
+}
+
+/// Stops the manager if the future that runs it is dropped.
+struct StopOnDrop {
+    tree: Tree,
+    /// `None` without a quick takeover.
+    resigned: Option<mpsc::Receiver<Infallible>>,
+}
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        match self.resigned.take().filter(|_| thread::panicking()) {
+            // The process is about to end, so the release must be waited for here.
+            Some(resigned) => {
+                self.tree.stop(Cause::Failed { component: "the program".into(), reason: "panicked".into() });
+                let _ = resigned.recv_timeout(RELEASE_IN_A_PANIC);
+            }
+            None => self.tree.stop(Cause::Requested),
+        }
+    }
 }
 
 pub(super) async fn run(manager: Manager) -> Result<(), Problem> {
+    let (resigning, resigned) = mpsc::channel();
+    let is_quick = manager.election.as_ref().is_some_and(|election| election.timing.takes_over_quickly());
+    let _stop = StopOnDrop { tree: manager.tree.clone(), resigned: is_quick.then_some(resigned) };
     if let Some(problem) = &manager.refusal {
         return Err(Problem::Usage(problem.clone()));
     }
@@ -69,7 +99,7 @@ pub(super) async fn run(manager: Manager) -> Result<(), Problem> {
     let supervise = move || {
         let runtime = Builder::new_current_thread().enable_all().build().map_err(Problem::Threads);
         let _ = report.send(runtime.and_then(|runtime| {
-            let outcome = runtime.block_on(supervise(manager, callers_runtime));
+            let outcome = runtime.block_on(supervise(manager, callers_runtime, resigning));
             // A name lookup that hangs must not hold up the exit.
             runtime.shutdown_background();
             outcome
@@ -84,7 +114,11 @@ pub(super) async fn run(manager: Manager) -> Result<(), Problem> {
     })
 }
 
-async fn supervise(mut manager: Manager, runtime: Handle) -> Result<(), Problem> {
+async fn supervise(
+    mut manager: Manager,
+    runtime: Handle,
+    resigning: mpsc::Sender<Infallible>,
+) -> Result<(), Problem> {
     let tree = manager.tree.clone();
     let scope = || tree.scope(runtime.clone());
     let mut supervisor = Supervisor {
@@ -100,6 +134,7 @@ async fn supervise(mut manager: Manager, runtime: Handle) -> Result<(), Problem>
         campaign: None,
         caches: manager.caches.clone(),
         has_taken_over: Cell::new(false),
+        resigning: Some(resigning).into(),
         tree: tree.clone(),
     };
     let workers = supervisor.workers.clone();

@@ -175,7 +175,8 @@ impl Supervisor {
     async fn win(&self, manager: &Manager) {
         let Some(campaign) = &self.campaign else { return };
         let acquisition = campaign.win().await;
-        let catching_up = handover::catch_up(self.caches.declared(), campaign.clone(), acquisition.clone());
+        let catching_up =
+            handover::catch_up(self.caches.clone(), campaign.clone(), acquisition.clone()).await;
         self.workers.spawn_until_stopped("catching up", catching_up);
         self.has_taken_over.set(true);
         let lease = ObjectRef::unversioned(&Resource::of::<Lease>(), &campaign.lease, &acquisition.lease_uid);

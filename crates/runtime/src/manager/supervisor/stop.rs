@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use regent_base::lifecycle::{Cause, Exit, Phase, Scope};
 
 use super::{Supervisor, handover};
-use crate::election::{Marks, ReleaseOutcome};
+use crate::election::{Campaign, Marks, ReleaseOutcome};
 
 /// The limit for stages that end by themselves. Only a blocked runtime makes one reach it.
 const PROMPTLY: Duration = Duration::from_secs(2);
+/// How long a stage of a failed leader's drain has to end in the usual way, with a quick takeover.
+const FAILED_DRAIN: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 enum Stage {
@@ -37,8 +39,8 @@ impl Supervisor {
         {
             let started = Instant::now();
             match stage {
-                Stage::Workers => self.drain(&self.workers, drain_limit).await,
-                Stage::Events => self.drain(&self.events, PROMPTLY).await,
+                Stage::Workers => self.drain(&self.workers, drain_limit, cause).await,
+                Stage::Events => self.drain(&self.events, PROMPTLY, cause).await,
                 Stage::Lease => self.resign().await,
                 Stage::Tasks if self.tasks.is_none() && linger.is_zero() => continue,
                 Stage::Tasks => {
@@ -61,14 +63,39 @@ impl Supervisor {
 
     /// A task that outlasts `limit` may still write, so the Lease is not released: the next leader must wait
     /// out the term.
-    async fn drain(&self, scope: &Scope, limit: Duration) {
-        if let Err(laggards) = scope.stop(limit).await {
+    async fn drain(&self, scope: &Scope, limit: Duration, cause: &Cause) {
+        let drained = tokio::select! {
+            biased;
+            drained = scope.stop(limit) => drained,
+            () = self.failed_with_no_write_in_flight(cause) => self.release_and_exit(cause).await,
+        };
+        if let Err(laggards) = drained {
             self.gate.close();
             let reason = format!(
                 "the drain overran {limit:.1?}, so the Lease is not released; still running: [{laggards}]"
             );
             self.tree.abort(Exit::DrainIncomplete, reason);
         }
+    }
+
+    /// A leader that has failed may never finish its drain, and a standby that takes over quickly is waiting.
+    async fn failed_with_no_write_in_flight(&self, cause: &Cause) {
+        let leads_quickly =
+            |campaign: &Campaign| campaign.takes_over_quickly && campaign.acquisition().is_some();
+        if !matches!(cause, Cause::Failed { .. }) || !self.campaign.as_ref().is_some_and(leads_quickly) {
+            return std::future::pending().await;
+        }
+        tokio::time::sleep(FAILED_DRAIN).await;
+        self.gate.close();
+        while !self.gate.unanswered().is_none() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// What still runs cannot write, but it may do other work that is the leader's alone.
+    async fn release_and_exit(&self, cause: &Cause) -> ! {
+        self.resign().await;
+        self.tree.abort(Exit::Failure, format!("{cause}; not waiting for: [{}]", self.workers.laggards()))
     }
 
     async fn resign(&self) {
@@ -87,6 +114,7 @@ impl Supervisor {
             }
         }
         self.gate.close();
+        self.resigning.take();
         self.election.stop_or_warn(PROMPTLY).await;
     }
 }

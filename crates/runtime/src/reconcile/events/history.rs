@@ -21,6 +21,7 @@ const SWEEP_PERIOD: SignedDuration = SignedDuration::from_secs(30);
 /// One stored Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Series {
+    pub(super) id: u64,
     pub(super) first: Timestamp,
     pub(super) count: i32,
 }
@@ -72,7 +73,7 @@ impl History {
         }
 
         let key = (object, if folded { similar } else { same });
-        let series = self.series.get_or_insert_mut(key, || Series { first: *time, count: 0 });
+        let series = self.series.get_or_insert_mut(key, || Series { id: key.1, first: *time, count: 0 });
         series.count = series.count.saturating_add(1);
 
         let new = || Allowance { subject: subject.clone(), whole_at: *time, last_used: *time };

@@ -1,5 +1,6 @@
 //! Events, recorded without ever blocking a worker.
 
+mod batch;
 mod history;
 mod writer;
 

@@ -2,20 +2,25 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::batch::Batch;
 use super::history::History;
 use super::{ObjectRef, Occurrence, Severity};
 use crate::cache::{Decoder, Key, Metadata, SharedCache, View};
 use crate::client::Resource;
 
-/// The message and count that would be stored.
-fn admit(history: &mut History, object: &str, message: &str, second: i64) -> Option<(String, i32)> {
-    let mut occurrence = Occurrence {
+fn occurrence(object: &str, message: &str, second: i64) -> Occurrence {
+    Occurrence {
         subject: ObjectRef { uid: object.into(), ..ObjectRef::default() },
         severity: Severity::Normal,
         reason: "SuccessfulCreate".into(),
         message: message.into(),
         time: Timestamp::from_second(second).unwrap(),
-    };
+    }
+}
+
+/// The message and count that would be stored.
+fn admit(history: &mut History, object: &str, message: &str, second: i64) -> Option<(String, i32)> {
+    let mut occurrence = occurrence(object, message, second);
     history.admit(&mut occurrence).map(|series| (occurrence.message, series.count))
 }
 
@@ -67,4 +72,20 @@ fn only_a_cache_of_its_kind_can_say_that_an_object_is_gone() {
     };
     let others = Resource::new("example.com", "v1", "pods", "Pod");
     assert_eq!([is_gone(&pods, "web"), is_gone(&pods, "db"), is_gone(&others, "db")], [false, true, false]);
+}
+
+#[test]
+fn repeats_that_wait_together_share_one_write() {
+    let (mut history, mut batch) = (History::new(), Batch::default());
+    let mut written = |messages: &[&str]| {
+        for message in messages {
+            let mut occurrence = occurrence("a", message, 0);
+            let series = history.admit(&mut occurrence).unwrap();
+            batch.push(occurrence, series);
+        }
+        let entries = std::iter::from_fn(|| batch.pop());
+        Vec::from_iter(entries.map(|entry| (entry.occurrence.message, entry.series.count, entry.is_new)))
+    };
+    assert_eq!(written(&["x", "y", "x", "x"]), [("x".into(), 3, true), ("y".into(), 1, true)]);
+    assert_eq!(written(&["y", "y"]), [("y".into(), 3, false)]);
 }

@@ -13,7 +13,8 @@ use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Occurrence;
-use super::history::{History, Series};
+use super::batch::{Batch, Entry};
+use super::history::History;
 use crate::cache::{SharedCache, Text};
 use crate::client::{Api, Client, Error, Patch, Resource};
 use crate::reconcile::Settings;
@@ -33,6 +34,7 @@ pub(super) struct Writer {
     api: Api,
     events: Resource,
     history: History,
+    batch: Batch,
     caches: Vec<Arc<SharedCache>>,
     dropped: IntCounter,
     /// The last Namespace that refused an event because it is being deleted, and until when it would refuse others.
@@ -48,6 +50,7 @@ impl Writer {
             api,
             events: Resource::of::<Event>(),
             history: History::new(),
+            batch: Batch::default(),
             dropped,
             closed: None,
         }
@@ -58,24 +61,46 @@ impl Writer {
             () = self.write_all(&mut pending, &stop) => 0,
             () = stop.cancelled().then(|()| tokio::time::sleep(LAST_ANSWER)) => 1,
         };
-        self.dropped.inc_by(pending.len() as u64 + abandoned);
+        self.dropped.inc_by((pending.len() + self.batch.len()) as u64 + abandoned);
     }
 
     async fn write_all(&mut self, pending: &mut Receiver<Box<Occurrence>>, stop: &CancellationToken) {
-        while !stop.is_cancelled()
-            && let Some(Some(occurrence)) = stop.run_until_cancelled(pending.recv()).await
-        {
-            self.handle(*occurrence, stop).await;
+        while !stop.is_cancelled() {
+            if let Some(entry) = self.next(pending) {
+                self.store(entry, stop).await;
+            } else if let Some(Some(occurrence)) = stop.run_until_cancelled(pending.recv()).await {
+                self.admit(*occurrence);
+            } else {
+                break;
+            }
         }
         let flushing = tokio::time::Instant::now();
         while flushing.elapsed() < FLUSH
-            && let Ok(occurrence) = pending.try_recv()
+            && let Some(entry) = self.next(pending)
         {
-            self.handle(*occurrence, stop).await;
+            self.store(entry, stop).await;
         }
     }
 
-    async fn handle(&mut self, mut occurrence: Occurrence, stop: &CancellationToken) {
+    /// Looks ahead, so that repeats which are already waiting share a write.
+    fn next(&mut self, pending: &mut Receiver<Box<Occurrence>>) -> Option<Entry> {
+        while !self.batch.is_full()
+            && let Ok(occurrence) = pending.try_recv()
+        {
+            self.admit(*occurrence);
+        }
+        self.batch.pop()
+    }
+
+    fn admit(&mut self, mut occurrence: Occurrence) {
+        self.history.forget_gone(occurrence.time, |subject| subject.is_gone_from(&self.caches));
+        if let Some(series) = self.history.admit(&mut occurrence) {
+            self.batch.push(occurrence, series);
+        }
+    }
+
+    async fn store(&mut self, entry: Entry, stop: &CancellationToken) {
+        let occurrence = &entry.occurrence;
         let namespace = occurrence.subject.namespace.clone();
         if self
             .closed
@@ -84,10 +109,8 @@ impl Writer {
         {
             return;
         }
-        self.history.forget_gone(occurrence.time, |subject| subject.is_gone_from(&self.caches));
-        let Some(series) = self.history.admit(&mut occurrence) else { return };
         let mut pauses = RETRY_PAUSES.into_iter();
-        while let Err(error) = self.write(&occurrence, series).await {
+        while let Err(error) = self.write(&entry).await {
             if error.is_namespace_terminating() {
                 self.closed = Some((namespace.clone(), Timestamp::now() + CLOSED_FOR));
             }
@@ -103,11 +126,11 @@ impl Writer {
         }
     }
 
-    async fn write(&self, occurrence: &Occurrence, series: Series) -> Result<(), Error> {
+    async fn write(&self, Entry { occurrence, series, is_new }: &Entry) -> Result<(), Error> {
         let Occurrence { subject, severity, reason, message, time } = occurrence;
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
         let name = event_name(&subject.name, series.first);
-        if series.count > 1 {
+        if !is_new {
             let repeat = json!({"count": series.count, "lastTimestamp": Time(*time), "message": message});
             match self.api.patch(self.events.object(namespace, &name), Patch::Merge, &repeat).await {
                 // It has expired, or its first occurrence was never written.
