@@ -13,7 +13,8 @@ leaseName: ""
 # the mode `all`, kube-controller-manager. Without one, nobody could replace these pods if all were lost.
 externalStandby: false
 
-# How long a standby waits for a silent leader: whole seconds from 2s up. Empty means the lease duration.
+# How long a standby waits for a silent leader: whole seconds from 2s up. Empty means the lease duration, and
+# suits an image from before --takeover-after.
 takeoverAfter: 2s
 
 # More flags. Copy those of your kube-controller-manager that tune controllers, such as --terminated-pod-gc-threshold.

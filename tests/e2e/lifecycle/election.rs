@@ -132,3 +132,17 @@ async fn a_standby_stopped_just_as_it_wins_starts_nothing_and_leaves_the_lease_f
     assert!(!standby.log().contains("controller started"));
     assert!(proxy.seen(&Match::write("/namespaces/")).iter().all(|write| write.path.contains("/leases/")));
 }
+
+#[tokio::test]
+async fn the_workers_are_batch_threads_and_the_election_is_not() {
+    let replica = Seat::new(Cluster::shared().await).regent(BRISK).start().await;
+    replica.leads().await;
+    let policies = |name: &str| {
+        let threads = procfs::process::Process::new(replica.pid() as i32).unwrap().tasks().unwrap();
+        let stats =
+            threads.filter_map(|thread| thread.ok()?.stat().ok()).filter(|stat| stat.comm.starts_with(name));
+        std::collections::BTreeSet::from_iter(stats.map(|stat| stat.policy.unwrap() as i32))
+    };
+    assert_eq!(policies("tokio"), [nix::libc::SCHED_BATCH].into());
+    assert_eq!(policies("regent-control"), [nix::libc::SCHED_OTHER].into());
+}

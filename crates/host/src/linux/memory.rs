@@ -5,10 +5,10 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 
 /// Unmaps the program's code, which comes back page by page as it is needed.
 ///
-/// The kernel maps the neighbours of each page that is touched, so starting up maps half of a program that is
-/// mostly a controller manager. The pages stay in the page cache for as long as there is room.
+/// The kernel maps the neighbours of each page that is touched, so starting up maps over half of the
+/// program. The pages stay in the page cache for as long as there is room.
 #[allow(unsafe_code)]
-pub(crate) fn shed_code() {
+pub fn shed_code() {
     let here = shed_code as *const () as u64;
     let maps = Process::myself().and_then(|myself| myself.maps());
     let code = maps.into_iter().flatten().find(|map| (map.address.0..map.address.1).contains(&here));

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(super) use self::journal::Journal;
-pub(super) use self::memory::shed_code;
+pub use self::memory::shed_code;
 pub(super) use self::orphans::{adopt_orphans, reap_last};
 pub(super) use self::records::{Record, Records};
 pub(super) use self::state_dir::{Listener, claim_state_dir, connect};

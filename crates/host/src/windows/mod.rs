@@ -63,7 +63,7 @@ pub(super) fn objection(setting: Setting) -> Option<&'static str> {
 }
 
 /// Windows trims an idle process by itself.
-pub(super) fn shed_code() {}
+pub fn shed_code() {}
 
 pub(super) fn variable_name(name: OsString) -> OsString {
     name.to_ascii_uppercase()
