@@ -8,7 +8,8 @@ use regent::sandbox::Signal;
 use serde_json::json;
 
 use crate::controllers::objects::workload;
-use crate::harness::{Cluster, Fault, Match, Verb, eventually, holds};
+use crate::handover::takeover::loses_the_lease_unawares;
+use crate::harness::{Cluster, Match, Verb, eventually, holds};
 use crate::host::rig::{REGENT, Rig, TAG, exit_code, kill};
 use crate::lifecycle::{BRISK, GLACIAL, Seat};
 
@@ -83,17 +84,15 @@ async fn the_released_program_honours_a_quick_leaders_lease_and_succeeds_it_behi
         cluster.proxy(),
     );
     let flags = ["--controllers=replicaset", "--fencing=required", "--kube-api-qps=20"];
-    let quick = || seat.worker(cluster.regent(), GLACIAL).flags(flags).flag("--takeover-after=2s");
+    let quick = || seat.worker(cluster.regent(), GLACIAL).flags(flags).flag("--takeover-after=3s");
     let leader = quick().via(&proxy).start().await;
     leader.leads().await;
     let old = seat.worker(cluster.program(released()), BRISK).flags(flags).start().await;
     old.passes("/readyz").await;
     seat.is_renewed(10).await;
 
-    // Only the renewals fail, so the leader writes for as long as its gate lets it.
     cluster.create::<ReplicaSet>(&namespace, workload("web", 150)).await;
-    proxy.inject(Match::request(http::Method::PUT, "/leases/"), Fault::Unavailable);
-    assert_eq!(leader.exit_code().await, Some(3));
+    loses_the_lease_unawares(&seat, &leader, &proxy).await;
     cluster.has_pods(&namespace, 150).await;
     let taken = seat
         .writes()

@@ -8,6 +8,7 @@ mod summary;
 mod witness;
 mod workload;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use regent::sandbox::ControlPlane;
@@ -103,8 +104,8 @@ async fn no_stale_write_commits_and_the_workload_converges() {
     assert_ne!(verdict.count(Writer::is_regent, Outcome::Refused), 0, "no stale write was provoked");
     assert!(arena.crashes.is_empty(), "Regent failed:\n{}", arena.crashes.join("\n\n"));
     pods.unwrap();
-    if let Some(part) = part {
-        println!("all parts so far:\n{}", summary.add_to_run(&format!("{seed}-{}", schedule.len()), part));
+    if let Some((part, run)) = part.zip(std::env::var_os("REGENT_CHAOS_RUN")) {
+        println!("all parts so far:\n{}", summary.add_to_run(Path::new(&run), part));
     }
 }
 

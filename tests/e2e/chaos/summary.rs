@@ -25,9 +25,7 @@ impl Summary {
     }
 
     /// Saves this as one part of a run, and returns the sum of the parts that have passed so far.
-    pub fn add_to_run(&self, run: &str, part: u64) -> Self {
-        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("chaos").join(run);
-        std::fs::create_dir_all(&directory).unwrap();
+    pub fn add_to_run(&self, directory: &Path, part: u64) -> Self {
         // Whole or not at all, since other parts may be ending too.
         let staged = directory.with_extension(part.to_string());
         std::fs::write(&staged, serde_json::to_vec(self).unwrap()).unwrap();

@@ -4,7 +4,7 @@ mod catching_up;
 mod fence;
 mod harmless;
 mod status;
-mod takeover;
+pub mod takeover;
 
 use std::process::Output;
 

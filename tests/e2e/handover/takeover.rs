@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use http::Method;
 use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::Pod;
 use regent::sandbox::Signal;
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::controllers::objects::workload;
 use crate::harness::{Cluster, Fault, Launch, Match, Proxy, Replica, eventually, holds, throughout};
-use crate::lifecycle::{GLACIAL, STOCK, Seat};
+use crate::lifecycle::{GLACIAL, Seat};
 
 const QUICK: &str = "--takeover-after=2s";
 /// For a leader that must outlive a test on a busy machine, which can starve it for two seconds.
@@ -29,6 +31,16 @@ async fn warm(launch: Launch<'_>) -> Replica {
 
 fn renewals() -> Match {
     Match::request(Method::PUT, "/leases/")
+}
+
+/// Only the requests for the Lease fail, so the leader writes for as long as its gate lets it.
+pub async fn loses_the_lease_unawares(seat: &Seat<'_>, leader: &Replica, proxy: &Proxy) {
+    let (holder, cut) =
+        (seat.holder().await, proxy.inject(Match::any().path("/leases/"), Fault::Unavailable));
+    eventually("another leads", async || holds!(seat.holder().await != holder)).await;
+    sleep(Duration::from_secs(1)).await;
+    cut.release();
+    assert_eq!(leader.exit_code().await, Some(3));
 }
 
 /// The lists that fill a cache, by the size of their pages.
@@ -85,12 +97,13 @@ async fn a_cache_whose_watch_passes_the_servers_version_is_asked_for_one_object(
         (proxy.inject(one, Fault::HoldReply), proxy.seen(&Match::any().query("limit=")).len());
     leader.signal(Signal::Kill);
     answer.hit().await;
-    // The server has answered by the time that the second of these has been stored.
-    for name in ["first", "second"] {
-        sleep(Duration::from_millis(500)).await;
-        cluster.kubectl(&namespace).run(&format!("run {name} --image=web")).await;
-    }
-    sleep(Duration::from_millis(500)).await;
+    // The answer is held until a later pod has reached the standby's watch.
+    let is_answered = async || holds!(cluster.audit().iter().any(|it| it.uri == "/api/v1/pods?limit=1"));
+    eventually("the server has answered", is_answered).await;
+    let pod =
+        json!({"metadata": {"name": "later"}, "spec": {"containers": [{"name": "app", "image": "web"}]}});
+    cluster.create::<Pod>(&namespace, pod).await;
+    sleep(Duration::from_secs(1)).await;
     answer.release();
     successor.logged("leading").await;
     let lists = proxy.seen(&Match::any().query("limit=")).split_off(before);
@@ -104,7 +117,9 @@ async fn a_stall_of_etcd_or_of_the_api_server_costs_no_term() {
     let cluster = Cluster::dedicated().await;
     let seat = cluster.stocks_seat();
     cluster.install_fence().await;
-    let launch = || seat.worker(cluster.regent(), STOCK).flags([QUICK, "--controllers=replicaset"]);
+    let launch = || {
+        seat.worker(cluster.regent(), [30, 20, 2]).flags(["--takeover-after=4s", "--controllers=replicaset"])
+    };
     let leader = launch().start().await;
     leader.leads().await;
     let standby = warm(launch()).await;
@@ -163,11 +178,9 @@ async fn stock_leaves_a_quick_leader_alone_and_takes_over_only_when_its_writes_h
     stock.logged("attempting to acquire leader lease").await;
     seat.is_renewed(6).await;
 
-    // Only the renewals fail, so the leader writes for as long as its gate lets it.
     cluster.create::<ReplicaSet>(&namespace, workload("web", 400)).await;
     eventually("pods are being made", async || holds!(!cluster.pod_creations(&namespace).is_empty())).await;
-    proxy.inject(renewals(), Fault::Unavailable);
-    assert_eq!(leader.exit_code().await, Some(3));
+    loses_the_lease_unawares(&seat, &leader, &proxy).await;
     let claims = seat.writes().into_iter().filter(|write| write.source() != proxy.source());
     let (taken, pods) =
         (claims.map(|write| write.stage_time).min().unwrap(), cluster.pod_creations(&namespace));

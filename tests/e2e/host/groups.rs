@@ -137,7 +137,10 @@ async fn a_leader_keeps_off_a_controller_for_as_long_as_another_lease_has_it() {
     let first = earlier.start().await;
     duties(&first, json!([active, active])).await;
 
-    let second = group("regent-cleanup", "namespace,replicaset").start().await;
+    let second = group("regent-cleanup", "namespace,replicaset")
+        .flags(["--takeover-after=2s", "--leader-elect-renew-deadline=14s"])
+        .start()
+        .await;
     duties(&second, json!([active, refused_for("regent-workloads").await])).await;
     second.logged("not starting replicaset-controller").await;
     duties(&first, json!([active, active])).await;
@@ -148,7 +151,9 @@ async fn a_leader_keeps_off_a_controller_for_as_long_as_another_lease_has_it() {
     let third = earlier.start().await;
     duties(&third, json!([active, refused_for("regent-cleanup").await])).await;
 
-    // Nobody releases this one, so its claim has to run out.
+    // Nobody releases this one, so its claim has to run out. That takes longer than its Lease, as it may only have paused.
+    let killed = std::time::Instant::now();
     second.signal(Signal::Kill);
     duties(&third, json!([active, active])).await;
+    assert!(killed.elapsed().as_secs() >= 10, "{:?}", killed.elapsed());
 }

@@ -27,8 +27,8 @@ impl Drill {
         let (namespace, proxy) = (cluster.namespace("drill").await, cluster.proxy());
         let admin = proxy.kubeconfig(&regent::sandbox::User::admin());
         let (seat, launch) = (Seat::named(cluster, &namespace), cluster.program(example("drill")));
-        let launch = launch.flag(format!("--namespace={namespace}")).flags(flags.iter().copied());
-        let operator = seat.worker(launch, BRISK).kubeconfig(admin).start().await;
+        let launch = seat.worker(launch.flag(format!("--namespace={namespace}")), BRISK);
+        let operator = launch.flags(flags.iter().copied()).kubeconfig(admin).start().await;
         operator.logged("controller started").await;
         Self { cluster, seat, namespace, proxy, operator }
     }

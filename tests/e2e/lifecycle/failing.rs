@@ -5,16 +5,23 @@ use http::Method;
 use regent::sandbox::Signal;
 
 use super::drill::Drill;
-use crate::harness::{Fault, Match};
+use crate::harness::{Fault, Match, eventually, holds};
 
-/// A drain that ran its course would outlast the test.
+/// A drain that ran its course would outlast the test. The takeover is slow, since the waits are shares of it.
 async fn drill(failure: &str) -> Drill {
-    Drill::with(&[
-        "--takeover-after=7s",
+    let on_hangup = format!("--on-hangup={failure}");
+    let flags = [
+        "--takeover-after=2m",
+        "--leader-elect-lease-duration=1h",
+        "--leader-elect-renew-deadline=1m",
         "--controller-shutdown-timeout=1h",
-        &format!("--on-hangup={failure}"),
-    ])
-    .await
+        &on_hangup,
+    ];
+    let drill = Drill::with(&flags).await;
+    let has_announced = async || holds!(!drill.proxy.seen(&Match::write("/events")).is_empty());
+    eventually("it has recorded its election", has_announced).await;
+    drill.seat.is_renewed(1).await;
+    drill
 }
 
 #[tokio::test]
@@ -56,7 +63,8 @@ async fn a_panic_with_a_write_of_unknown_outcome_leaves_the_lease_to_expire() {
     drill.provoke("stuck").await;
     let holder = drill.seat.holder().await;
     drill.operator.signal(Signal::Hangup);
-    assert_eq!(drill.operator.exit_code().await, Some(101));
+    assert_eq!(drill.operator.exit_code().await, Some(1));
+    drill.operator.logged("left to expire").await;
     assert_eq!(drill.seat.holder().await, holder);
 }
 

@@ -33,6 +33,11 @@ impl Unanswered {
         UnderWay { tally: self.clone(), is_settled: false }
     }
 
+    /// Whether an answer may still come.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.0.lock().under_way > 0
+    }
+
     pub(crate) fn is_none(&self) -> bool {
         let tally = self.0.lock();
         tally.under_way == 0 && Moment::now() >= tally.doubted_until

@@ -120,7 +120,7 @@ impl LeaseClient {
             lease["spec"][field] = Value::clone(value);
         }
         handover::write(&mut lease, self.marks.get().filter(|_| matches!(asked, Request::Release(_))));
-        overlap::write(&mut lease, asked, &self.identity, &self.controllers);
+        overlap::write(&mut lease, asked, &self.identity, &self.controllers, self.election.timing);
         dead_caches::write(&mut lease, asked, &self.identity, self.dead_caches.lock().clone());
         Ok(lease.to_string().into())
     }

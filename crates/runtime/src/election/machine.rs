@@ -143,11 +143,11 @@ pub(super) struct Elector {
 
 impl Elector {
     pub(super) fn new(identity: Arc<str>, timing: Timing) -> Self {
-        let takeover = || Takeover::new(timing.takeover_after, timing.stored_duration());
+        let takeover = |after| Takeover::new(after, timing.stored_duration());
         Self {
             identity,
             timing,
-            takeover: timing.takes_over_quickly().then(takeover),
+            takeover: timing.takeover().map(takeover),
             goal: Goal::Observe,
             role: Role::Standby,
             record: None,
@@ -197,7 +197,7 @@ impl Elector {
     /// A step may shorten the [`Term`], which the gate must follow before the request is sent.
     pub(super) fn step(&mut self, now: Moment) -> Step {
         self.expire(now);
-        let Timing { retry_period, renew_deadline, .. } = self.timing;
+        let (retry_period, renew_deadline) = (self.retry_period(), self.timing.renew_deadline);
         // An attempt gets half of the time that is left, so one that hangs leaves room for the next.
         let half_of = |end: Moment| (end.since(now) / 2).max(end.since(now).min(retry_period / 10));
         let duration = self.takeover.as_ref().map_or(self.timing.stored_duration(), Takeover::lease_duration);
@@ -255,7 +255,7 @@ impl Elector {
         match (request, reply) {
             (_, Reply::Failed) => {
                 let share = if self.role == Role::Standby { 2 } else { 20 };
-                self.paused_until = now + self.timing.retry_period / share;
+                self.paused_until = now + self.retry_period() / share;
                 // A renewal or a release is simply tried again: if the first did commit, it conflicts.
                 if matches!(request, Request::Acquire(..)) {
                     self.seen = None;
@@ -287,6 +287,10 @@ impl Elector {
             self.role = Role::Leader { renewed: sent, open_until: open_until.min(deadline) };
             self.vacant_since.get_or_insert(now);
         }
+    }
+
+    fn retry_period(&self) -> Duration {
+        self.timing.retry_period.min(self.timing.takeover().unwrap_or(Duration::MAX))
     }
 
     fn read_period(&self) -> Duration {

@@ -28,8 +28,9 @@ impl Timing {
         Duration::from_secs(self.lease_duration.as_secs_f64().ceil().min(i32::MAX.into()) as u64)
     }
 
-    pub(crate) fn takes_over_quickly(&self) -> bool {
-        !self.takeover_after.is_zero() && self.takeover_after < self.lease_duration
+    /// The time to a quick takeover, if there is one.
+    pub(crate) fn takeover(&self) -> Option<Duration> {
+        Some(self.takeover_after).filter(|after| !after.is_zero() && *after < self.lease_duration)
     }
 }
 
@@ -77,7 +78,8 @@ impl Election {
     /// It has no effect unless it is under the lease duration.
     ///
     /// A leader that cannot renew in that time pauses its writes, and exits only at the renew deadline or when
-    /// it learns of a successor. Its other work is not paused, and so may run beside the successor's until then.
+    /// it learns of a successor. Its other work is not paused, and so may run beside the successor's until then:
+    /// see [`Leadership::confirm`](crate::Leadership::confirm).
     ///
     /// ```
     /// use std::time::Duration;

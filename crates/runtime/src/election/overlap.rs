@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::machine::Request;
+use super::options::Timing;
 use crate::cache::Key;
 use crate::client::{Client, Error, Resource, request};
 
@@ -24,8 +25,6 @@ const ANNOTATION: &str = "kube-regent/controllers";
 const FORMAT: u32 = 1;
 /// A Lease that looks this stale even by another host's clock is not waited out at every takeover.
 const LONG_DEAD: SignedDuration = SignedDuration::from_mins(10);
-/// The default renew deadline. A leader with a quick takeover outlives its Lease for that long, and may go on.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, Serialize)]
 struct ControllerClaim {
@@ -35,6 +34,9 @@ struct ControllerClaim {
     /// The resourceVersion at which it won. Until its first renewal, that is the Lease's own.
     term: Option<u64>,
     controllers: Vec<String>,
+    /// With a quick takeover, for how many seconds after a renewal the leader may go on, although its Lease has lapsed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deadline: Option<u64>,
 }
 
 impl ControllerClaim {
@@ -44,7 +46,13 @@ impl ControllerClaim {
 }
 
 /// Brings the annotation in line with what is `asked`.
-pub(super) fn write(lease: &mut Value, asked: &Request, holder: &str, controllers: &[String]) {
+pub(super) fn write(
+    lease: &mut Value,
+    asked: &Request,
+    holder: &str,
+    controllers: &[String],
+    timing: Timing,
+) {
     if controllers.is_empty() || matches!(asked, Request::Release(_)) {
         if let Some(Value::Object(annotations)) = lease.pointer_mut("/metadata/annotations") {
             annotations.remove(ANNOTATION);
@@ -56,8 +64,14 @@ pub(super) fn write(lease: &mut Value, asked: &Request, holder: &str, controller
         Request::Renew(base, _) => recorded.and_then(|claim| claim.term).or(base.version.parse().ok()),
         _ => None,
     };
-    let claim =
-        ControllerClaim { format: FORMAT, holder: holder.into(), term, controllers: controllers.into() };
+    let deadline = timing.takeover().map(|_| timing.renew_deadline.as_secs_f64().ceil() as u64);
+    let claim = ControllerClaim {
+        format: FORMAT,
+        holder: holder.into(),
+        term,
+        controllers: controllers.into(),
+        deadline,
+    };
     lease["metadata"]["annotations"][ANNOTATION] = serde_json::json!(claim).to_string().into();
 }
 
@@ -105,11 +119,12 @@ impl OverlapCheck {
         let (renewed, now) = (spec.renew_time?, Moment::now());
         let seen = before.get(&name).filter(|(known, _)| *known == renewed).map_or(now, |(_, seen)| *seen);
         let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
+        let duration = duration.max(Duration::from_secs(claim.deadline.unwrap_or(0).min(i32::MAX as u64)));
         let is_long_dead =
             Timestamp::now().duration_since(renewed.0) > LONG_DEAD + duration.try_into().ok()?;
         self.renewals.insert(name.clone(), (renewed, seen));
         let rival = Rival { lease: self.lease.sibling(name), holder: claim.holder };
-        (term < self.term.parse().ok()? && now.since(seen) < duration.max(LONGEST_PAUSE) && !is_long_dead)
+        (term < self.term.parse().ok()? && now.since(seen) < duration && !is_long_dead)
             .then_some((rival, claim.controllers))
     }
 }

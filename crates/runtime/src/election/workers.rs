@@ -19,7 +19,7 @@ pub(super) struct Workers {
 impl Workers {
     pub(super) fn new(runtime: Handle, timing: Timing) -> Self {
         // Work that blocks one leader for two seconds would block the next too, and the Lease would go round for ever.
-        let grace = if timing.takes_over_quickly() { timing.renew_deadline / 2 } else { Duration::ZERO };
+        let grace = timing.takeover().map_or(Duration::ZERO, |_| timing.renew_deadline / 2);
         Self { runtime, grace, trial: None }
     }
 

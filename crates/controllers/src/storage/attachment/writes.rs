@@ -69,7 +69,7 @@ impl Reconciler {
                 let outcome = set_listed(api, node, disk, true).await;
                 // The Node may be deleted before we look at it again. A shadow's write has listed nothing.
                 let may_be_listed = outcome.as_ref().err().is_none_or(Error::outcome_is_unknown);
-                if disk.csi().is_none() && may_be_listed && self.leadership.is_leading() {
+                if disk.csi().is_none() && may_be_listed && self.leadership.confirm().await {
                     memory.connected.insert(name.clone());
                 }
                 outcome?;

@@ -105,7 +105,7 @@ impl Reconciler {
     async fn on_disk(&self, path: &str, work: fn(&Scratch) -> io::Result<()>) -> io::Result<()> {
         let path =
             Scratch::parse(path).ok_or_else(|| io::Error::other("it is not a plain path below /tmp"))?;
-        if !self.leadership.is_leading() {
+        if !self.leadership.confirm().await {
             return Ok(());
         }
         tokio::task::spawn_blocking(move || work(&path)).await?

@@ -97,7 +97,18 @@ fn a_standby_gives_a_leader_with_a_longer_lease_its_whole_time() {
 fn the_time_is_whole_seconds_from_two_up_and_counts_only_under_the_lease_duration() {
     let with = |millis| election().takeover_after(Duration::from_millis(millis));
     let outcomes = [0, 1000, 2000, 2500, 15_000]
-        .map(|millis| with(millis).validate().map(|()| with(millis).timing.takes_over_quickly()));
+        .map(|millis| with(millis).validate().map(|()| with(millis).timing.takeover().is_some()));
     let refused = Err(TimingError::TakeoverAfter);
     assert_eq!(outcomes, [Ok(false), refused, Ok(true), refused, Ok(false)]);
+}
+
+#[test]
+fn a_long_retry_period_does_not_hold_up_the_next_try() {
+    let [lease, renew, retry] = [137, 107, 26].map(Duration::from_secs);
+    let mut elector = Elector::new("us".into(), election().timing(lease, renew, retry).timing);
+    elector.set_goal(Goal::Lead, at(0.));
+    answer(&mut elector, 0., Reply::Missing);
+    write(&mut elector, 0., 0.);
+    answer(&mut elector, 0.5, Reply::Failed);
+    assert_eq!(elector.step(at(0.5)), Step::WaitUntil(at(0.5) + Duration::from_millis(100)));
 }

@@ -43,7 +43,7 @@ pub(super) async fn catch_up(
     campaign: Campaign,
     acquisition: Arc<Acquired>,
 ) -> impl Future<Output = ()> {
-    let (won, is_quick) = (Moment::now(), campaign.takes_over_quickly);
+    let (won, is_quick) = (Moment::now(), campaign.takeover.is_some());
     let mut began = acquisition.vacant_since;
     if is_quick && matches!(acquisition.acquire_reason, AcquireReason::Expired) {
         // The late writes that the server admits meanwhile are then among those that the caches must show.

@@ -29,9 +29,6 @@ use crate::client::Gate;
 use crate::election::Campaign;
 use crate::serve::Server;
 
-/// By then the Lease has nearly run out anyway.
-const RELEASE_IN_A_PANIC: Duration = Duration::from_millis(1500);
-
 /// The scopes of one manager, in the order in which they stop.
 struct Supervisor {
     tree: Tree,
@@ -55,17 +52,17 @@ struct Supervisor {
 /// Stops the manager if the future that runs it is dropped.
 struct StopOnDrop {
     tree: Tree,
-    /// `None` without a quick takeover.
-    resigned: Option<mpsc::Receiver<Infallible>>,
+    takeover: Option<Duration>,
+    resigned: mpsc::Receiver<Infallible>,
 }
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        match self.resigned.take().filter(|_| thread::panicking()) {
+        match self.takeover.filter(|_| thread::panicking()) {
             // The process is about to end, so the release must be waited for here.
-            Some(resigned) => {
+            Some(limit) => {
                 self.tree.stop(Cause::Failed { component: "the program".into(), reason: "panicked".into() });
-                let _ = resigned.recv_timeout(RELEASE_IN_A_PANIC);
+                let _ = self.resigned.recv_timeout(limit);
             }
             None => self.tree.stop(Cause::Requested),
         }
@@ -74,8 +71,8 @@ impl Drop for StopOnDrop {
 
 pub(super) async fn run(manager: Manager) -> Result<(), Problem> {
     let (resigning, resigned) = mpsc::channel();
-    let is_quick = manager.election.as_ref().is_some_and(|election| election.timing.takes_over_quickly());
-    let _stop = StopOnDrop { tree: manager.tree.clone(), resigned: is_quick.then_some(resigned) };
+    let takeover = manager.election.as_ref().and_then(|election| election.timing.takeover());
+    let _stop = StopOnDrop { tree: manager.tree.clone(), takeover, resigned };
     if let Some(problem) = &manager.refusal {
         return Err(Problem::Usage(problem.clone()));
     }

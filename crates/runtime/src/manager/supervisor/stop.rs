@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use regent_base::lifecycle::{Cause, Exit, Phase, Scope};
 
 use super::{Supervisor, handover};
-use crate::election::{Campaign, Marks, ReleaseOutcome};
+use crate::election::{Marks, ReleaseOutcome};
 
 /// The limit for stages that end by themselves. Only a blocked runtime makes one reach it.
 const PROMPTLY: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ impl Supervisor {
         let drained = tokio::select! {
             biased;
             drained = scope.stop(limit) => drained,
-            () = self.failed_with_no_write_in_flight(cause) => self.release_and_exit(cause).await,
+            () = self.give_up_after_a_failure(cause) => self.release_and_exit(cause).await,
         };
         if let Err(laggards) = drained {
             self.gate.close();
@@ -79,22 +79,28 @@ impl Supervisor {
     }
 
     /// A leader that has failed may never finish its drain, and a standby that takes over quickly is waiting.
-    async fn failed_with_no_write_in_flight(&self, cause: &Cause) {
-        let leads_quickly =
-            |campaign: &Campaign| campaign.takes_over_quickly && campaign.acquisition().is_some();
-        if !matches!(cause, Cause::Failed { .. }) || !self.campaign.as_ref().is_some_and(leads_quickly) {
+    async fn give_up_after_a_failure(&self, cause: &Cause) {
+        let leading = self.campaign.as_ref().filter(|campaign| campaign.acquisition().is_some());
+        let (Cause::Failed { .. }, Some(takeover)) = (cause, leading.and_then(|campaign| campaign.takeover))
+        else {
             return std::future::pending().await;
-        }
+        };
         tokio::time::sleep(FAILED_DRAIN).await;
         self.gate.close();
-        while !self.gate.unanswered().is_none() {
+        // The Lease is still being renewed, so a long wait for answers would be worse than a crash.
+        let shut = Instant::now();
+        while self.gate.unanswered().is_awaited() && shut.elapsed() < takeover / 4 {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
     /// What still runs cannot write, but it may do other work that is the leader's alone.
     async fn release_and_exit(&self, cause: &Cause) -> ! {
-        self.resign().await;
+        if self.gate.unanswered().is_none() {
+            self.resign().await;
+        } else {
+            tracing::warn!("a write may still be in flight, so the Lease is left to expire");
+        }
         self.tree.abort(Exit::Failure, format!("{cause}; not waiting for: [{}]", self.workers.laggards()))
     }
 
