@@ -34,8 +34,10 @@ async fn the_table_has_every_flag_of_stock_with_its_default() {
         }
     }
     assert!(stock.is_empty(), "not in the table: {:?}", stock.keys());
-    let (own, hidden) =
-        (["fencing", "shadow", "shadow-patience"], ["allow-untagged-cloud", "node-sync-period"]);
+    let (own, hidden) = (
+        ["fencing", "shadow", "shadow-patience", "takeover-after"],
+        ["allow-untagged-cloud", "node-sync-period"],
+    );
     let of_later_releases = [
         "concurrent-device-taint-eviction-syncs",
         "concurrent-disruption-syncs",

@@ -98,7 +98,7 @@ const DOCS_INTRODUCTION: &str = "# Flags
 
 `regent` takes the flags of kube-controller-manager in the same spellings: `--flag`, `--flag=false`,
 `--flag value`, underscores for hyphens, and durations such as `1h30m`. The last value of a repeated flag wins, and
-lists add up. `--controller-shutdown-timeout`, `--fencing`, `--shadow` and `--shadow-patience` are
+lists add up. `--controller-shutdown-timeout`, `--fencing`, `--shadow`, `--shadow-patience` and `--takeover-after` are
 Regent's own. Bad input ends with exit code 2 and one line that names the flag.
 
 | treatment | meaning |

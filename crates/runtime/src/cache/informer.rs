@@ -145,9 +145,11 @@ impl Drop for Informer {
 impl Informer {
     /// One list or one watch. Returns how long to wait before the next.
     async fn step(&mut self, must_list: bool) -> Duration {
+        let asked = Moment::now();
         if let Err(error) = self.deps.history.confirm().await {
             return self.recover(&error.into(), Moment::now());
         }
+        self.recovery.after_confirmation(Moment::now().since(asked));
         let from = self.position.as_ref().and_then(|position| self.trail.resumes_at(position));
         let listed = match (from.filter(|_| !must_list), std::mem::replace(&mut self.next, Next::Resume)) {
             (Some(from), Next::Resume) => {

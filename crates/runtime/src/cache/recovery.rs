@@ -11,6 +11,7 @@ use crate::client::{Backoff, Error};
 const REFUSED_FOR: Duration = Duration::from_secs(12);
 /// Lists that stand in for a watch take up at most one part in this many of the time.
 const LIST_SHARE: u32 = 5;
+const SILENT_START: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -67,6 +68,11 @@ impl Recovery {
             Fault::Request(error) => error.has_code(StatusCode::GONE),
             Fault::Frozen => false,
         }
+    }
+
+    /// A server that restarts opens its port at once, and answers only seconds later. So no request need have failed.
+    pub(super) fn after_confirmation(&mut self, waited: Duration) {
+        self.was_away |= self.has_failed && waited >= SILENT_START;
     }
 
     pub(super) fn after_list(&mut self, error: Option<&Error>) -> Duration {
@@ -167,6 +173,18 @@ mod tests {
         );
         assert_eq!(recovery.after_list(None), Duration::from_secs(20));
         assert_eq!(recovery.after_list(None), Duration::ZERO);
+    }
+
+    #[test]
+    fn a_server_that_was_silent_after_a_cut_counts_as_restarted() {
+        let next_after = |waited| {
+            let forbidden = Error::Refused(serde_json::from_value(json!({"code": 403})).unwrap());
+            let mut recovery = Recovery::default();
+            recovery.after_watch(&Fault::Cut, Moment::now(), None);
+            recovery.after_confirmation(waited);
+            recovery.after_watch(&forbidden.into(), Moment::now(), None).1
+        };
+        assert_eq!([Duration::ZERO, SILENT_START].map(next_after), [Next::List, Next::Resume]);
     }
 
     #[test]

@@ -41,7 +41,10 @@ impl Supervisor {
             match stage {
                 Stage::Workers => self.drain(&self.workers, drain_limit, cause).await,
                 Stage::Events => self.drain(&self.events, PROMPTLY, cause).await,
-                Stage::Lease => self.resign().await,
+                Stage::Lease => {
+                    self.resign().await;
+                    self.resigning.take();
+                }
                 Stage::Tasks if self.tasks.is_none() && linger.is_zero() => continue,
                 Stage::Tasks => {
                     // Before anything that a route may depend on has stopped.
@@ -120,7 +123,6 @@ impl Supervisor {
             }
         }
         self.gate.close();
-        self.resigning.take();
         self.election.stop_or_warn(PROMPTLY).await;
     }
 }
