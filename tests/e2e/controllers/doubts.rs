@@ -156,10 +156,16 @@ async fn nothing_is_deleted_evicted_or_detached_for_a_reason_that_the_server_den
     let in_use = json!({"status": {"volumesInUse": ["kubernetes.io/csi/{ns}^disk"]}});
     disks.patch("Node/guest-{ns}-a", "status", &in_use).await;
     mislead(&disks, "Node/guest-{ns}-a", json!({"status": {"volumesInUse": []}})).await;
-    disks.patch("Pod/user", "status", &json!({"status": {"phase": "Succeeded"}})).await;
     let reads = Match::request(Method::GET, &format!("/nodes/guest-{ns}-a"));
-    let before = proxy.seen(&reads).len();
-    eventually("it has read the node again", async || holds!(proxy.seen(&reads).len() >= before + 2)).await;
+    let reads_the_node = async |times| {
+        let before = proxy.seen(&reads).len();
+        eventually("it has read the node again", async || holds!(proxy.seen(&reads).len() >= before + times))
+            .await;
+    };
+    // A try that read the node before it was in use may still be waiting for its list of pods.
+    reads_the_node(1).await;
+    disks.patch("Pod/user", "status", &json!({"status": {"phase": "Succeeded"}})).await;
+    reads_the_node(2).await;
 
     let (mut mirrored, ns) = side("mirrored").await;
     mirrored.create(service("web", json!({"selector": null}))).await;
