@@ -4,15 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::Method;
 use regent_base::lifecycle::Moment;
 use tokio::time::timeout;
 
-use super::reader::{Form, Page, Position, Positioned};
-use super::{CacheMark, Caches, Decoder, Health, Metadata, SharedCache, Status, Version, next_chunk};
-use crate::client::protobuf::{self, meta::VERSION};
-use crate::client::{Client, Error, Path, request};
+use super::reader::{self, Form, Page, Position, Positioned};
+use super::{CacheMark, Caches, Decoder, Health, Metadata, SharedCache, Status, Version};
+use crate::client::protobuf::meta::VERSION;
+use crate::client::{Client, Error, Path};
 
 /// Up to this size, asking for every version costs about as much as asking for one.
 const SMALL: usize = 500;
@@ -84,16 +82,7 @@ fn number(version: &str) -> Option<u64> {
 
 /// One page of a consistent list of metadata.
 async fn page(client: &Client, path: Path, item: &mut (dyn FnMut(&[u8]) + Send)) -> Result<Position, Error> {
-    let mut request = request(Method::GET, &path, Bytes::new())?;
-    Page::accept(Decoder::of_view::<Metadata>())
-        .into_iter()
-        .for_each(|accept| protobuf::ask_for(accept, &mut request));
-    let response = timeout(ANSWER_PATIENCE, client.stream(request)).await.map_err(Error::unanswered)??;
-    let mut page =
-        Page::new(if protobuf::is_used(response.headers()) { Form::Protobuf(VERSION) } else { Form::Json });
-    let mut body = response.into_body();
-    while let Some(chunk) = next_chunk(&mut body, ANSWER_PATIENCE).await? {
-        page.feed(&chunk, item)?;
-    }
-    page.finish()
+    let accept = Page::accept(Decoder::of_view::<Metadata>());
+    let response = reader::open(client, &path, accept, ANSWER_PATIENCE).await?;
+    Page::new(Form::of(&response, Some(VERSION))).read(response.into_body(), ANSWER_PATIENCE, item).await
 }

@@ -4,8 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use http_body_util::BodyExt;
 use prometheus::{IntCounterVec, IntGaugeVec};
 use regent_base::lifecycle::Moment;
@@ -14,15 +13,14 @@ use serde_json::value::RawValue;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::reader::{Events, Form, Page, Position, Positioned};
+use super::reader::{self, Events, Form, Page, Position, Positioned};
 use super::recovery::{Fault, Next, Recovery, is_ahead_of_server};
 use super::shared::Listing;
 use super::undecodable::Entry;
-use super::wire::next_chunk;
 use super::{
     ApiVersion, Decoder, Health, History, Meta, Metadata, SharedCache, Source, Trail, Version, Witness,
 };
-use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT, protobuf, request};
+use crate::client::{Body, Client, Error, Path, REQUEST_TIMEOUT};
 
 const PAGE: &str = "500";
 /// For the numerous kinds. etcd counts all that remain for each page, so many small ones take quadratic time.
@@ -242,16 +240,13 @@ impl Informer {
                 .query("resourceVersionMatch", "NotOlderThan");
         }
         loop {
-            let (mut body, form) = self.open(path, Page::accept(self.cache.decoder), self.patience).await?;
-            let mut page = Page::new(form);
-            while let Some(chunk) = next_chunk(&mut body, self.patience).await? {
-                page.feed(&chunk, &mut |json| {
-                    let entry = self.decode(json);
-                    entries
-                        .extend(entry.map(|entry| if can_reuse { self.cache.reuse(entry) } else { entry }));
-                })?;
-            }
-            let Position { resource_version, r#continue } = page.finish()?;
+            let (body, form) = self.open(path, Page::accept(self.cache.decoder), self.patience).await?;
+            let mut add = |json: &[u8]| {
+                let entry = self.decode(json);
+                entries.extend(entry.map(|entry| if can_reuse { self.cache.reuse(entry) } else { entry }));
+            };
+            let Position { resource_version, r#continue } =
+                Page::new(form).read(body, self.patience, &mut add).await?;
             if r#continue.is_empty() {
                 return Ok(Listing { entries, version: Version::parse(&resource_version), consistent_at });
             }
@@ -388,9 +383,7 @@ impl Informer {
         accept: Option<&'static str>,
         patience: Duration,
     ) -> Result<(Body, Form), Error> {
-        let mut request = request(Method::GET, &path, Bytes::new())?;
-        accept.into_iter().for_each(|accept| protobuf::ask_for(accept, &mut request));
-        let mut answer = std::pin::pin!(timeout(patience, self.deps.client.stream(request)));
+        let mut answer = std::pin::pin!(reader::open(&self.deps.client, &path, accept, patience));
         let early = match &self.deps.turns {
             Some(turns) => {
                 let _turn = turns.acquire().await;
@@ -398,17 +391,11 @@ impl Informer {
             }
             None => None,
         };
-        let answer = match early {
-            Some(answer) => answer,
-            None => answer.await,
+        let response = match early {
+            Some(answer) => answer?,
+            None => answer.await?,
         };
-        let response = answer.map_err(|_| Error::Unanswered(format!("silent for {patience:?}")))??;
-        let form = self
-            .cache
-            .decoder
-            .protobuf
-            .filter(|_| protobuf::is_used(response.headers()))
-            .map_or(Form::Json, Form::Protobuf);
+        let form = Form::of(&response, self.cache.decoder.protobuf);
         Ok((response.into_body(), form))
     }
 }

@@ -1,11 +1,16 @@
 //! Turns a list or a watch, in whichever form the server chose, into one JSON text for each object.
 
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Response};
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::Decoder;
-use super::wire::{Items, Lines};
-use crate::client::Error;
+use super::wire::{Items, Lines, next_chunk};
 use crate::client::protobuf::{self, Frames, ListPart, ListParts, Message, meta::LIST_META, transcribe};
+use crate::client::{Body, Client, Error, Path, request};
 
 macro_rules! metadata_as {
     ($kind:literal) => {
@@ -27,6 +32,26 @@ const KEPT_BYTES: usize = 4 << 10;
 pub(super) enum Form {
     Json,
     Protobuf(Message),
+}
+
+impl Form {
+    /// `message` is what was asked for, if protobuf was.
+    pub(super) fn of(response: &Response<Body>, message: Option<Message>) -> Self {
+        message.filter(|_| protobuf::is_used(response.headers())).map_or(Self::Json, Self::Protobuf)
+    }
+}
+
+/// Begins a list or a watch.
+pub(super) async fn open(
+    client: &Client,
+    path: &Path,
+    accept: Option<&'static str>,
+    patience: Duration,
+) -> Result<Response<Body>, Error> {
+    let mut request = request(Method::GET, path, Bytes::new())?;
+    accept.into_iter().for_each(|accept| protobuf::ask_for(accept, &mut request));
+    let answer = timeout(patience, client.stream(request)).await;
+    answer.map_err(|_| Error::Unanswered(format!("silent for {patience:?}")))?
 }
 
 #[derive(Default, Deserialize)]
@@ -77,6 +102,18 @@ impl Page {
                 }
             })?),
         }
+    }
+
+    pub(super) async fn read(
+        mut self,
+        mut body: Body,
+        patience: Duration,
+        item: &mut (dyn FnMut(&[u8]) + Send),
+    ) -> Result<Position, Error> {
+        while let Some(chunk) = next_chunk(&mut body, patience).await? {
+            self.feed(&chunk, item)?;
+        }
+        self.finish()
     }
 
     /// Fails if the page was cut off.

@@ -81,14 +81,14 @@ impl Gate {
         self.passage() == Passage::Open
     }
 
-    /// Resolves when the gate is not paused. It may have paused again by the time that the caller runs.
-    pub(crate) async fn unpaused(&self) {
+    /// Resolves when the gate is open or shut. It may have paused again by the time that the caller runs.
+    pub(crate) async fn unpaused(&self) -> Passage {
         loop {
             let changed = self.0.term_changed.notified();
-            if self.passage() != Passage::Paused {
-                return;
+            match self.passage() {
+                Passage::Paused => changed.await,
+                passage => return passage,
             }
-            changed.await;
         }
     }
 

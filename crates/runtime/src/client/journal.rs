@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Address;
+use super::unanswered::UnderWay;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
@@ -80,24 +81,34 @@ pub(super) fn is_dry_run(request: &Request<bytes::Bytes>) -> bool {
 }
 
 /// A write under way. Unless it is settled, its outcome is recorded as unknown: its caller may drop it.
-pub(super) struct Pending<'a>(Option<(&'a WriteObserver, &'a Request<bytes::Bytes>)>);
+pub(super) struct Pending<'a> {
+    unnoted: Option<(&'a WriteObserver, &'a Request<bytes::Bytes>)>,
+    under_way: UnderWay,
+}
 
 impl<'a> Pending<'a> {
-    pub(super) fn new(observer: &'a WriteObserver, request: &'a Request<bytes::Bytes>) -> Self {
+    pub(super) fn new(
+        under_way: UnderWay,
+        observer: &'a WriteObserver,
+        request: &'a Request<bytes::Bytes>,
+    ) -> Self {
         // A dry run answers like a real write, and its effect would be awaited for ever.
-        Self((!is_dry_run(request)).then_some((observer, request)))
+        Self { unnoted: (!is_dry_run(request)).then_some((observer, request)), under_way }
     }
 
     pub(super) fn had_no_effect(mut self) {
-        self.0 = None;
+        self.under_way.settle();
+        self.unnoted = None;
     }
 
     pub(super) fn succeeded(mut self, json: &[u8]) {
-        let Some(((observer, request), answer)) = self.0.zip(serde_json::from_slice::<Answer<'_>>(json).ok())
+        self.under_way.settle();
+        let Some(((observer, request), answer)) =
+            self.unnoted.zip(serde_json::from_slice::<Answer<'_>>(json).ok())
         else {
             return;
         };
-        self.0 = None;
+        self.unnoted = None;
         let note = |effect| note(observer, request.method(), request.uri().path(), effect, json);
         if request.method() == Method::DELETE {
             answer.deleted_uids().into_iter().for_each(|uid| note(Effect::Deleted(uid.into())));
@@ -111,7 +122,7 @@ impl<'a> Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        if let Some((observer, request)) = self.0 {
+        if let Some((observer, request)) = self.unnoted {
             note(observer, request.method(), request.uri().path(), Effect::Unknown, &[]);
         }
     }

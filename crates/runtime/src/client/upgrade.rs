@@ -55,7 +55,7 @@ impl Client {
 struct GatedStream {
     stream: Stream,
     gate: Gate,
-    pause: Option<BoxFuture<'static, ()>>,
+    pause: Option<BoxFuture<'static, Passage>>,
     _under_way: UnderWay,
 }
 

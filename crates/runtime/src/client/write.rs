@@ -33,21 +33,14 @@ impl Client {
         let Leadership { gate, observer, .. } = leadership;
         let mut tries = 1;
         loop {
-            let (mut under_way, pending) = (gate.unanswered().begin(), Pending::new(observer, request));
+            let pending = Pending::new(gate.unanswered().begin(), observer, request);
             let outcome = self.exchange(request).await;
             match &outcome {
                 Ok(response) if response.status().is_server_error() => drop(pending),
                 Err(error) if error.outcome_is_unknown() => drop(pending),
-                Ok(response) if response.status().is_success() => {
-                    pending.succeeded(response.body());
-                    under_way.settle();
-                }
-                _ => {
-                    pending.had_no_effect();
-                    under_way.settle();
-                }
+                Ok(response) if response.status().is_success() => pending.succeeded(response.body()),
+                _ => pending.had_no_effect(),
             }
-            drop(under_way);
             let response = outcome?;
             if response.status() != StatusCode::FORBIDDEN {
                 return Ok(response);

@@ -25,6 +25,9 @@ impl Workers {
 
     /// Does not wait.
     pub(super) fn ran_lately(&mut self) -> bool {
+        if self.grace.is_zero() {
+            return false;
+        }
         self.trial.take_if(|(task, _)| task.is_finished());
         let (_, spawned) = self.trial.get_or_insert_with(|| (self.runtime.spawn(async {}), Instant::now()));
         spawned.elapsed() < self.grace

@@ -29,12 +29,7 @@ impl Leadership {
     /// before you skip work that a write will report as done, since a paused write may yet be sent.
     pub async fn confirm(&self) -> bool {
         let Some(gate) = self.0.get() else { return false };
-        loop {
-            match gate.passage() {
-                Passage::Paused => gate.unpaused().await,
-                passage => return passage == Passage::Open,
-            }
-        }
+        gate.unpaused().await == Passage::Open
     }
 }
 
