@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use regent::sandbox::Signal;
+use regent::sandbox::{Nodes, Signal};
 
 use crate::harness::{Fault, Match, Replica, eventually_within, holds};
 use crate::plot::{self, Curve};
@@ -15,15 +15,17 @@ use crate::usage::Usage;
 
 const STEPS: u32 = 10;
 const PODS_PER_NODE: u32 = 30;
-/// The simulated nodes share the machine, and their heartbeats fall behind while it is saturated.
+/// At the usual 10 s, the heartbeats of 5,000 nodes are 500 writes a second, which is most of what two cores can serve.
+const HEARTBEAT: Duration = Duration::from_secs(600);
 const PATIENT: &str = "--node-monitor-grace-period=30m";
 
 pub async fn run(pods: u32, plot: &Path) -> Table {
     let step = pods.div_ceil(STEPS * PODS_PER_DEPLOYMENT);
     let (pods, nodes) = (STEPS * step * PODS_PER_DEPLOYMENT, pods.div_ceil(PODS_PER_NODE));
     let mut table = Table::new(format!("{pods} pods on {nodes} nodes"));
-    let stage =
-        Stage::new(nodes.try_into().expect("--large calls for too many nodes")).await.with_flag(PATIENT);
+    let stage = Stage::new(0).await.with_flag(PATIENT);
+    let nodes = nodes.try_into().expect("--large calls for too many nodes");
+    let _nodes = Nodes::start_with_heartbeat(&stage, nodes, HEARTBEAT).await.unwrap();
     let (leader, mut curve) = (stage.leader(Build::Regent).await, Curve::new());
     curve.push((0, Usage::of(leader.pid())));
     for done in (0..STEPS).map(|it| it * step) {

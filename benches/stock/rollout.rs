@@ -21,12 +21,16 @@ const STALL_LIMIT: Duration = Duration::from_secs(180);
 /// Waits until `count` gives `goal`, for as long as it gets nearer.
 pub async fn reach(manager: &Replica, what: &str, goal: u32, mut count: impl AsyncFnMut() -> u32) {
     let (mut best, mut improved, mut reported) = (u32::MAX, Instant::now(), Instant::now());
+    let mut first = None;
     loop {
         let asked = Instant::now();
         let now = count().await;
         if now == goal {
             return;
         }
+        let (began, from) = *first.get_or_insert((asked, now));
+        let share_left = f64::from(now.abs_diff(goal)) / f64::from(now.abs_diff(from).max(1));
+        let time_left = began.elapsed().mul_f64(share_left).min(began.elapsed());
         if now.abs_diff(goal) < best {
             (best, improved) = (now.abs_diff(goal), Instant::now());
         }
@@ -36,8 +40,9 @@ pub async fn reach(manager: &Replica, what: &str, goal: u32, mut count: impl Asy
             eprintln!("    {now} {what}, of {goal}");
             reported = Instant::now();
         }
-        // Asking costs the server too, and the more the longer it takes.
-        tokio::time::sleep((4 * asked.elapsed()).clamp(Duration::from_millis(250), REPORT_PERIOD)).await;
+        // Asking costs the server too: the more the longer it takes, and for nothing while the goal is far.
+        let pause = (4 * asked.elapsed()).max(time_left / 4);
+        tokio::time::sleep(pause.clamp(Duration::from_millis(250), REPORT_PERIOD)).await;
     }
 }
 

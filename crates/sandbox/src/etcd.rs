@@ -77,6 +77,8 @@ impl Life {
         command.env_clear().current_dir(directory).args([
             &format!("--data-dir={DATA}"),
             "--unsafe-no-fsync",
+            // The default of 2 GiB is too little for a cluster at Kubernetes' stated limit.
+            "--quota-backend-bytes=8589934592",
             &format!("--listen-client-urls={client}"),
             &format!("--advertise-client-urls={client}"),
             &format!("--listen-peer-urls={peer}"),

@@ -11,7 +11,7 @@ mod workload;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use regent::sandbox::ControlPlane;
+use regent::sandbox::{ControlPlane, Signal};
 
 use crate::harness::{Check, Cluster, eventually, holds};
 use arena::{Arena, Build};
@@ -140,4 +140,15 @@ async fn the_judge_catches_stock() {
 #[tokio::test]
 async fn the_judge_catches_regent_with_fencing_off() {
     is_caught(Build::Unfenced, Writer::Unstamped).await;
+}
+
+#[tokio::test]
+async fn a_takeover_that_no_fault_explains_is_counted_as_needless() {
+    let cluster = Cluster::dedicated().await;
+    let mut arena = Arena::new(&cluster, 0);
+    arena.enter(&[Build::Regent; 2]).await;
+    let leader = arena.leader().await;
+    leader.replica.signal(Signal::Kill);
+    arena.successor(&leader).await;
+    assert!(arena.needless.contains_key(&(Build::Regent, None)), "{:?}", arena.needless);
 }

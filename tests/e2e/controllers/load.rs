@@ -10,7 +10,7 @@ use regent::sandbox::Signal;
 use serde_json::json;
 
 use super::objects::{definition, in_parallel, owned_by, workload};
-use crate::harness::{Cluster, Match, PATIENCE, Replica, Verb, eventually, eventually_within, holds};
+use crate::harness::{Cluster, Fault, Match, PATIENCE, Replica, Verb, eventually, eventually_within, holds};
 use crate::lifecycle::Seat;
 
 const LEASE: &str = "kube-controller-manager";
@@ -40,6 +40,21 @@ async fn a_stop_under_load_is_clean_and_the_successor_creates_only_what_is_missi
         .await;
     assert_eq!(cluster.pod_creations(&namespace).len(), 1500);
     assert_eq!(Seat::named(&cluster, LEASE).holder().await, "");
+}
+
+#[tokio::test]
+async fn a_new_replica_sets_first_status_counts_its_pods() {
+    let cluster = Cluster::dedicated().await;
+    let (namespace, proxy) = (cluster.inhabitable("first").await, cluster.proxy());
+    let _leader = cluster.regent().flag("--controllers=replicaset").via(&proxy).start().await;
+    let answer = proxy.inject(Match::write("/status"), Fault::HoldReply);
+    cluster.create::<ReplicaSet>(&namespace, workload("web", 5)).await;
+    answer.hit().await;
+    let sets = cluster.api::<ReplicaSet>(&namespace);
+    let reported = async || {
+        Ok(sets.get("web").await?.status.filter(|it| it.observed_generation.is_some()).ok_or("none")?)
+    };
+    assert_eq!(eventually("it has a status", reported).await.replicas, 5);
 }
 
 #[tokio::test]

@@ -6,8 +6,9 @@ use http::Method;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use regent::sandbox::Signal;
 
+use super::warm;
 use crate::controllers::objects::workload;
-use crate::harness::{Cluster, Fault, Launch, Match, Proxy, Replica, Verb, eventually, holds, throughout};
+use crate::harness::{Cluster, Fault, Launch, Match, Proxy, Verb, eventually, holds, throughout};
 use crate::lifecycle::{BRISK, GLACIAL, Seat};
 
 /// The lists by which a replica fills its caches.
@@ -21,13 +22,6 @@ async fn lists(cluster: &Cluster, proxy: &Proxy) -> Vec<String> {
         });
     }
     paths
-}
-
-async fn warm_standby(launch: Launch<'_>, proxy: &Proxy) -> Replica {
-    let standby = launch.via(proxy).start().await;
-    standby.logged("standing by").await;
-    standby.passes("/readyz").await;
-    standby
 }
 
 #[tokio::test]
@@ -45,7 +39,7 @@ async fn clean_handovers_in_mid_scale_up_create_no_pod_twice_and_list_nothing_ag
     cluster.create::<Deployment>(&namespace, workload("web", 0)).await;
 
     for (round, pair) in [1, 2].into_iter().zip(proxies.windows(2)) {
-        let successor = warm_standby(launch(), &pair[1]).await;
+        let successor = warm(launch().via(&pair[1])).await;
         let listed = lists(&cluster, &pair[1]).await;
         let creates = || pair[0].seen(&Match::write("/pods")).len();
         let before = creates();
@@ -82,7 +76,7 @@ async fn succeeds_with_a_lagging_watch(
     let leader = seat.worker(predecessor(&cluster).flag("--controllers=replicaset"), BRISK).start().await;
     cluster.create::<ReplicaSet>(&namespace, workload("shrinking", 5)).await;
     cluster.has_pods(&namespace, 5).await;
-    let standby = warm_standby(seat.worker(successor(&cluster), BRISK), &proxy).await;
+    let standby = warm(seat.worker(successor(&cluster), BRISK).via(&proxy)).await;
 
     proxy.inject(Match::watch("/pods"), Fault::HoldEvents);
     cluster.create::<ReplicaSet>(&namespace, workload("growing", 2)).await;
@@ -144,7 +138,7 @@ async fn a_write_of_unknown_outcome_makes_the_successor_list_that_resource_alone
     let (seat, first, second) = (cluster.stocks_seat(), cluster.proxy(), cluster.proxy());
     let leader = seat.worker(cluster.regent(), GLACIAL).via(&first).start().await;
     leader.leads().await;
-    let successor = warm_standby(seat.worker(cluster.regent(), GLACIAL), &second).await;
+    let successor = warm(seat.worker(cluster.regent(), GLACIAL).via(&second)).await;
     let listed = lists(&cluster, &second).await.len();
     let lost = first.inject(Match::write("/pods").times(1), Fault::CutReply);
     cluster.ask_for_a_pod().await;

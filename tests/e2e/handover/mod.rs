@@ -11,7 +11,7 @@ use std::process::Output;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 
 use crate::controllers::objects::workload;
-use crate::harness::{Cluster, Replica, eventually, holds};
+use crate::harness::{Cluster, Launch, Replica, eventually, holds};
 use crate::lifecycle::Seat;
 
 const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/fence.yaml");
@@ -23,6 +23,13 @@ async fn regent(arguments: &[&str]) -> Output {
         .output()
         .await
         .unwrap()
+}
+
+async fn warm(launch: Launch<'_>) -> Replica {
+    let standby = launch.start().await;
+    standby.logged("standing by").await;
+    standby.passes("/readyz").await;
+    standby
 }
 
 impl Cluster {

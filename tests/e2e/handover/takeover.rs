@@ -9,6 +9,7 @@ use regent::sandbox::Signal;
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::warm;
 use crate::controllers::objects::workload;
 use crate::harness::{Cluster, Fault, Launch, Match, Proxy, Replica, eventually, holds, throughout};
 use crate::lifecycle::{GLACIAL, Seat};
@@ -20,13 +21,6 @@ const STEADY: &str = "--takeover-after=5s";
 /// Without the flag, nobody would take over while the test runs.
 fn quick(cluster: &Cluster) -> Launch<'_> {
     cluster.stocks_seat().worker(cluster.regent(), GLACIAL).unless_given(QUICK)
-}
-
-async fn warm(launch: Launch<'_>) -> Replica {
-    let standby = launch.start().await;
-    standby.logged("standing by").await;
-    standby.passes("/readyz").await;
-    standby
 }
 
 fn renewals() -> Match {
@@ -110,6 +104,25 @@ async fn a_cache_whose_watch_passes_the_servers_version_is_asked_for_one_object(
     let of_pods =
         Vec::from_iter(lists.iter().filter(|list| list.path == "/api/v1/pods").map(|list| &list.query));
     assert_eq!(of_pods, ["limit=1"]);
+}
+
+#[tokio::test]
+async fn a_successor_waits_for_its_servers_fence_but_not_for_long() {
+    let cluster = Cluster::dedicated().await;
+    cluster.install_fence().await;
+    let (launch, proxy) = (|| quick(&cluster).flags(["--controllers=replicaset", STEADY]), cluster.proxy());
+    let leader = launch().start().await;
+    leader.leads().await;
+    let successor = warm(launch().via(&proxy)).await;
+    successor.fence_is("live").await;
+
+    proxy.inject(Match::request(Method::POST, "/leases").query("dryRun"), Fault::Swallow);
+    leader.signal(Signal::Kill);
+    let line = successor.logged("leading").await;
+    let waited = line.split(' ').find_map(|field| field.strip_prefix("awaiting_fence=")).unwrap();
+    let waited: jiff::SignedDuration = waited.parse().unwrap();
+    assert!(waited.as_millis() >= 240, "{line}");
+    assert!(cluster.gets_a_pod().await);
 }
 
 #[tokio::test]

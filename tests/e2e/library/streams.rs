@@ -1,21 +1,25 @@
 //! exec and port-forward, through a real API server to a kubelet that echoes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{SinkExt, StreamExt};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use regent::kube::api::{Api, AttachParams};
-use regent::sandbox::{ControlPlane, Ending, Replica, User};
+use regent::sandbox::{ControlPlane, Ending, Replica, Signal, User};
 use regent::{Election, Manager};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
 use crate::harness::{Cluster, PATIENCE, open_acceptor};
+
+const TAKEOVER: Duration = Duration::from_secs(2);
 
 /// Each message begins with its channel. A forwarded port first announces itself on both of its channels.
 #[allow(clippy::result_large_err, reason = "tungstenite chooses the callback's type")]
@@ -37,7 +41,7 @@ async fn echo(stream: TcpStream, tls: TlsAcceptor) -> anyhow::Result<()> {
 }
 
 #[tokio::test]
-async fn exec_and_port_forward_work_while_leading_and_end_with_the_term() {
+async fn exec_and_port_forward_work_while_leading_wait_in_a_pause_and_end_with_the_term() {
     // The server then relays the WebSocket as it is, as it does for a forwarded port.
     let builder = ControlPlane::builder()
         .api_server_flag("--feature-gates=TranslateStreamCloseWebsocketRequests=false")
@@ -58,7 +62,10 @@ async fn exec_and_port_forward_work_while_leading_and_end_with_the_term() {
     let (released, is_done) = (give.clone(), done.clone());
     let replica = Replica::start(async move {
         let mut manager = Manager::new(config)?;
-        manager.election(Some(Election::new("default", "streams"))).shutdown_timeout(PATIENCE);
+        let [lease, renew, retry] = [60, 50, 2].map(Duration::from_secs);
+        let election =
+            Election::new("default", "streams").timing(lease, renew, retry).takeover_after(TAKEOVER);
+        manager.election(Some(election)).shutdown_timeout(PATIENCE);
         manager.while_leading("leader's", async move |task| {
             give.send(task.client()).map_err(|_| "nobody listens")
         });
@@ -86,6 +93,16 @@ async fn exec_and_port_forward_work_while_leading_and_end_with_the_term() {
         stream.read_exact(&mut heard).await.unwrap();
         assert_eq!(&heard, b"world");
 
+        // The server goes on relaying without etcd, so only the gate can hold this back.
+        cluster.etcd().signal(Signal::Stop).unwrap();
+        sleep(TAKEOVER).await;
+        input.write_all(b"pause").await.unwrap();
+        let early = timeout(Duration::from_secs(1), output.read_exact(&mut heard)).await;
+        cluster.etcd().signal(Signal::Continue).unwrap();
+        assert!(early.is_err(), "a write passed the paused gate");
+        output.read_exact(&mut heard).await.unwrap();
+        assert_eq!(&heard, b"pause");
+
         replica.stop();
         clients.recv().await.unwrap();
         let refusal = pods.exec("web", ["cat"], &interactive).await.err().unwrap();
@@ -102,7 +119,7 @@ async fn exec_and_port_forward_work_while_leading_and_end_with_the_term() {
         }
     };
     tokio::select! {
-        outcome = tokio::time::timeout(PATIENCE, test) => outcome.unwrap(),
+        outcome = timeout(PATIENCE, test) => outcome.unwrap(),
         () = serve => {}
     }
 }

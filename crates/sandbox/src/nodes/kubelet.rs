@@ -17,7 +17,6 @@ use tokio::time::MissedTickBehavior;
 use super::Nodes;
 use super::plan::{State, Step, pinned_node, plan};
 
-const HEARTBEAT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(250);
 const CONCURRENCY: usize = 16;
 
@@ -51,9 +50,9 @@ impl Kubelets {
         Ok(Self { client, nodes, bindings: AtomicUsize::new(0), addresses: AtomicU16::new(1) })
     }
 
-    pub(super) async fn run(&self) {
+    pub(super) async fn run(&self, heartbeat: Duration) {
         let heartbeats = async {
-            let mut beat = tokio::time::interval(HEARTBEAT);
+            let mut beat = tokio::time::interval(heartbeat);
             beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
                 beat.tick().await;

@@ -4,6 +4,7 @@ mod kubelet;
 mod plan;
 
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -11,6 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::{ControlPlane, Error, User};
 use kubelet::Kubelets;
 pub use plan::PodBehavior;
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
 
 /// Simulated nodes, `node-0` and so on, that work until this value is dropped.
 ///
@@ -34,6 +37,16 @@ impl Nodes {
 
     /// Registers `count` nodes and sets them to work.
     pub async fn start(plane: &ControlPlane, count: u16) -> Result<Self, Error> {
+        Self::start_with_heartbeat(plane, count, HEARTBEAT).await
+    }
+
+    /// For more nodes than the machine could hear from at the usual pace.
+    #[doc(hidden)]
+    pub async fn start_with_heartbeat(
+        plane: &ControlPlane,
+        count: u16,
+        heartbeat: Duration,
+    ) -> Result<Self, Error> {
         const ACTION: &str = "start the simulated nodes";
         let config = plane.config(&User::named("sandbox-nodes").in_group("system:masters"))?;
         let stop = CancellationToken::new();
@@ -42,7 +55,7 @@ impl Nodes {
             match Kubelets::register(config, count).await {
                 Ok(kubelets) => {
                     let _ = report.send(Ok(()));
-                    kubelets.run().await;
+                    kubelets.run(heartbeat).await;
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
