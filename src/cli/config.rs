@@ -18,6 +18,8 @@ use crate::{Election, Fencing};
 #[derive(Default)]
 pub(super) struct Config {
     pub(super) kubeconfig: Option<PathBuf>,
+    #[cfg(target_os = "linux")]
+    pub(super) kubeconfig_link: Option<PathBuf>,
     pub(super) master: Option<String>,
     pub(super) qps: Option<f64>,
     pub(super) burst: u32,
@@ -58,7 +60,17 @@ pub(super) struct LeaseFlags {
 
 impl Config {
     /// Settles what depends on more than one flag.
-    pub(super) fn complete(mut self) -> Result<Self, UsageError> {
+    pub(super) fn complete(self) -> Result<Self, UsageError> {
+        let mut config = self.complete_without_controllers()?;
+        config.settings.features = FeatureSource::new(config.features.clone());
+        config.selection()?.check(&config.settings)?;
+        if let Some(file) = config.leader_migration_file.as_ref().filter(|_| config.migrates_leaders) {
+            leader_migration::check(file, &config.selection()?)?;
+        }
+        Ok(config)
+    }
+
+    pub(super) fn complete_without_controllers(mut self) -> Result<Self, UsageError> {
         self.serving.tls.certificate = match (self.tls_certificate.take(), self.tls_key.take()) {
             (Some(certificate), Some(key)) => Some(KeyPairFiles { certificate, key }),
             (None, None) => None,
@@ -72,12 +84,7 @@ impl Config {
         if self.serving.metrics.labels.is_empty() {
             self.serving.metrics.labels = std::mem::take(&mut self.manifest_label_rules);
         }
-        self.settings.features = FeatureSource::new(self.features.clone());
         self.election()?;
-        self.selection()?.check(&self.settings)?;
-        if let Some(file) = self.leader_migration_file.as_ref().filter(|_| self.migrates_leaders) {
-            leader_migration::check(file, &self.selection()?)?;
-        }
         Ok(self)
     }
 

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use regent_base::lifecycle::Exit;
 use regent_controllers::service_accounts;
-use regent_runtime::unstable::with_service_accounts;
+use regent_runtime::unstable::{with_other_accounts, with_service_accounts};
 
-use super::flags::{UsageError, is_object_name};
+use super::flags::{UsageError, namespaced_name};
 use super::subcommand;
-use crate::{Election, FenceManifest};
+use crate::{Election, FenceManifest, Key};
 
 /// The one identity that Kubernetes lets act as the controllers' accounts.
 const STOCK_USER: &str = "system:kube-controller-manager";
@@ -28,6 +28,7 @@ fn command() -> Command {
         option("lease", "NAMESPACE/NAME", "the Lease that the replicas compete for").default_value("kube-system/kube-controller-manager"),
         option("user", "NAME", "their identity, as `kubectl auth whoami` shows it").default_value(STOCK_USER),
         option("group", "NAME", "each group that it is in, apart from those that Kubernetes adds").action(ArgAction::Append),
+        option("service-account", "NAMESPACE/NAME", "each ServiceAccount whose tokens a guarded program creates and uses").action(ArgAction::Append),
         option(
             "use-service-account-credentials",
             "BOOL",
@@ -48,22 +49,32 @@ fn command() -> Command {
 fn manifest(matches: &ArgMatches) -> Result<FenceManifest, UsageError> {
     let [lease, user] =
         ["lease", "user"].map(|name| matches.get_one::<String>(name).map_or("", String::as_str));
-    let lease =
-        lease.split_once('/').filter(|(namespace, name)| is_object_name(namespace) && is_object_name(name));
-    let (namespace, name) =
-        lease.ok_or(UsageError::flag("lease", "use NAMESPACE/NAME, such as kube-system/regent"))?;
+    let (namespace, name) = namespaced_name(lease).map_err(|fix| UsageError::flag("lease", fix))?;
     if user.is_empty() {
         return Err(UsageError::flag("user", "name the user that the replicas authenticate as"));
     }
     let has_accounts =
         matches.get_one("use-service-account-credentials").copied().unwrap_or(user == STOCK_USER);
-    let manifest = FenceManifest::new(&Election::new(namespace, name), user)
+    let manifest = FenceManifest::new(&Election::new(&namespace, &name), user)
         .groups(matches.get_many::<String>("group").into_iter().flatten());
+    let others = matches.get_many::<String>("service-account").into_iter().flatten();
+    let others =
+        others.map(|account| namespaced_name(account).map(|(namespace, name)| Key::new(&namespace, &name)));
+    let others = others.collect::<Result<_, _>>().map_err(|fix| UsageError::flag("service-account", fix))?;
+    let manifest = with_other_accounts(manifest, others);
     Ok(with_service_accounts(manifest, if has_accounts { service_accounts() } else { Vec::new() }))
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_shipped_manifest_of_the_scheduler_is_the_printed_one() {
+        let flags = ["--lease=kube-system/kube-scheduler", "--user=system:kube-scheduler"];
+        let matches = super::command().get_matches_from([["fence", "manifest"], flags].concat());
+        let printed = super::manifest(matches.subcommand_matches("manifest").unwrap()).unwrap().to_string();
+        assert_eq!(printed, include_str!("../../manifests/guard/scheduler-fence.yaml"));
+    }
+
     #[test]
     fn the_shipped_manifest_is_the_default_one() {
         let matches = super::command().get_matches_from(["fence", "manifest"]);

@@ -10,6 +10,8 @@ mod dev;
 mod fence;
 mod flags;
 mod go_runner;
+#[cfg(target_os = "linux")]
+mod guard;
 mod heap;
 mod host;
 mod kubeconfig;
@@ -46,7 +48,7 @@ pub fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
     let program = std::path::PathBuf::from(arguments.next().unwrap_or_default());
     if !program.ends_with(go_runner::NAME) {
-        return dispatch(arguments.collect()).into();
+        return dispatch(arguments.collect());
     }
     match go_runner::parse(arguments.collect()) {
         Ok((log, arguments)) => manage_with(arguments, log).into(),
@@ -54,23 +56,27 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(arguments: Vec<OsString>) -> Exit {
-    let Some((first, rest)) = arguments.split_first() else { return manage(arguments) };
+fn dispatch(arguments: Vec<OsString>) -> ExitCode {
+    let Some((first, rest)) = arguments.split_first() else { return manage(arguments).into() };
     let with = |flag: &str| rest.iter().cloned().chain([flag.into()]).collect();
-    match first.to_str().unwrap_or_default() {
+    let exit = match first.to_str().unwrap_or_default() {
         #[cfg(target_os = "linux")]
         "dev" => dev::run(rest),
+        // It exits with its program's code, which may be any.
+        #[cfg(target_os = "linux")]
+        "guard" => return guard::run(rest),
         #[cfg(not(target_os = "linux"))]
-        "dev" => complain(&"regent dev needs Linux", Exit::Usage),
+        name @ ("dev" | "guard") => complain(&format!("regent {name} needs Linux"), Exit::Usage),
         "check" => check::run(rest),
         "fence" => fence::run(rest),
         "host" => host::run(rest),
         "status" => status::run(rest),
         "help" if rest.first().is_some_and(|topic| topic == "version") => print(&flags::help()),
-        "help" => dispatch(with("--help")),
+        "help" => return dispatch(with("--help")),
         "version" => manage(with("--version")),
         _ => manage(arguments),
-    }
+    };
+    exit.into()
 }
 
 /// `regent [flags]`, without a subcommand.

@@ -29,6 +29,9 @@ pub(super) enum Failure {
     Setup(#[from] SetupError),
     #[error(transparent)]
     Manager(#[from] crate::Error),
+    #[cfg(target_os = "linux")]
+    #[error(transparent)]
+    Guard(#[from] regent_guard::Error),
     #[error("cannot register metrics: {0}")]
     Metrics(#[from] prometheus::Error),
     #[error("cannot start threads: {0}; raise the limits on tasks and open files")]
@@ -39,6 +42,8 @@ impl Failure {
     pub(super) fn exit(&self) -> Exit {
         match self {
             Self::Manager(error) => unstable::exit(error),
+            #[cfg(target_os = "linux")]
+            Self::Guard(error) => error.exit(),
             Self::Setup(SetupError::Metrics(_))
             | Self::Metrics(_)
             | Self::Threads(_)
@@ -49,22 +54,24 @@ impl Failure {
 }
 
 pub(super) fn run(config: Config, output: Box<dyn io::Write + Send>) -> Exit {
-    let log = match Log::install(config.log_format, config.verbosity, output) {
-        Ok(log) => log,
-        Err(error) => {
-            let _ = io::Write::write_all(&mut io::stderr(), format!("{}\n", Failure::from(error)).as_bytes());
-            return Exit::Failure;
-        }
-    };
-    let exit = block_on(async { Ok(build(config, &log)?.run().await?) }).map_or_else(
-        |failure| {
-            tracing::error!("{failure}");
-            failure.exit()
-        },
-        |()| Exit::Clean,
-    );
+    let outcome =
+        logging(config, output, |config, log| block_on(async { Ok(build(config, log)?.run().await?) }));
+    outcome.err().unwrap_or(Exit::Clean)
+}
+
+/// Runs `work` with the log, in which a failure ends up.
+pub(super) fn logging<T>(
+    config: Config,
+    output: Box<dyn io::Write + Send>,
+    work: impl FnOnce(Config, &Log) -> Result<T, Failure>,
+) -> Result<T, Exit> {
+    let log = Log::install(config.log_format, config.verbosity, output).map_err(|error| {
+        let _ = io::Write::write_all(&mut io::stderr(), format!("{}\n", Failure::from(error)).as_bytes());
+        Exit::Failure
+    })?;
+    let outcome = work(config, &log).inspect_err(|failure| tracing::error!("{failure}"));
     log.flush();
-    exit
+    outcome.map_err(|failure| failure.exit())
 }
 
 pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
@@ -104,29 +111,39 @@ pub(super) fn add_controllers(
     Ok(server_version::follow(manager, config.settings.features.clone())?)
 }
 
-fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
-    let mut manager = connect(&mut config)?;
-    unstable::notify(&mut manager, Notifier::from_environment());
+/// Gives `manager` its election, its server and the process's metrics. `configz` is what `/configz` shows.
+pub(super) fn equip(
+    manager: &mut Manager,
+    config: &Config,
+    log: &Log,
+    configz: serde_json::Value,
+) -> Result<(), Failure> {
+    unstable::notify(manager, Notifier::from_environment());
     let flusher = log.clone();
     manager
         .election(config.election()?)
         .shutdown_timeout(config.shutdown_timeout)
         .flush_log_with(move || flusher.flush())
         .beside_caches("trimming the heap", heap::keep_trimmed());
-    if config.shadow {
-        manager.shadow(config.shadow_patience)?;
-    }
     if config.serving.port != 0 {
         unstable::serve_as_stock(
-            &mut manager,
+            manager,
             config.serving.clone(),
             kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig)?,
             kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig)?,
-            configz::document(&config),
+            configz,
         )?;
     }
     process_metrics::register(manager.registry())?;
-    log.register(manager.registry())?;
+    Ok(log.register(manager.registry())?)
+}
+
+fn build(mut config: Config, log: &Log) -> Result<Manager, Failure> {
+    let mut manager = connect(&mut config)?;
+    equip(&mut manager, &config, log, configz::document(&config))?;
+    if config.shadow {
+        manager.shadow(config.shadow_patience)?;
+    }
     let release = add_controllers(&mut manager, &config)?;
     announce(&config, &config.selection()?);
     if config.shadow {

@@ -14,6 +14,7 @@ mod differential;
 mod faults;
 mod flags;
 mod generated;
+mod guard;
 mod handover;
 mod host;
 mod library;

@@ -90,7 +90,14 @@ fn fencing(given: Given<'_>) -> Result<Fencing, Fix> {
     }
 }
 
-pub(in crate::cli) fn is_object_name(name: &str) -> bool {
+pub(in crate::cli) fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
+    let names =
+        text.split_once('/').filter(|(namespace, name)| is_object_name(namespace) && is_object_name(name));
+    let (namespace, name) = names.ok_or("use NAMESPACE/NAME, such as kube-system/regent")?;
+    Ok((namespace.into(), name.into()))
+}
+
+fn is_object_name(name: &str) -> bool {
     let is_label = |label: &str| {
         label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
             && !label.is_empty()

@@ -5,6 +5,8 @@
 
 mod compare;
 mod dormant;
+#[cfg(target_os = "linux")]
+pub(super) mod guard;
 mod manager;
 mod parse;
 mod serving;
@@ -17,7 +19,7 @@ use regent_base::flag::{Fix, Given, Kind};
 use regent_controllers::{AnyFlag, FlagError};
 
 pub(super) use self::compare::{Difference, differences};
-pub(super) use self::manager::is_object_name;
+pub(super) use self::manager::namespaced_name;
 pub(super) use self::parse::{Assignment, Request, assignment, help, parse, read_leniently};
 use super::config::Config;
 
@@ -33,15 +35,17 @@ static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
     let declared = regent_controllers::flags()
         .map(|(title, flags)| (title, flags.iter().copied().map(declared).collect()));
     let last = [
-        ("Serving", serving::SERVING),
-        ("Authentication", serving::AUTHENTICATION),
-        ("Authorization", serving::AUTHORIZATION),
-        ("Metrics", serving::METRICS),
         ("Logging", manager::LOGGING),
         ("Compatibility", dormant::COMPATIBILITY),
         ("Volume plug-ins", dormant::VOLUME_PLUGINS),
     ];
-    first.into_iter().map(own).chain(declared).chain(last.map(own)).collect()
+    first
+        .into_iter()
+        .map(own)
+        .chain(declared)
+        .chain(serving::SECTIONS.map(own))
+        .chain(last.map(own))
+        .collect()
 });
 
 #[derive(Debug, thiserror::Error)]

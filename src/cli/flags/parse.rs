@@ -5,14 +5,15 @@ use std::ffi::OsString;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{Effect, Flag, Given, Kind, SECTIONS, Target, UsageError, all};
+use super::{Effect, Flag, Given, Kind, SECTIONS, Section, Target, UsageError, all};
 use crate::cli::config::Config;
 
 /// `cli::main` runs them, and they parse their own arguments. They are here for the help and for suggestions.
-const SUBCOMMANDS: [(&str, &str); 7] = [
+const SUBCOMMANDS: [(&str, &str); 8] = [
     ("check", "say whether this cluster is safe to move to Regent with these flags"),
     ("dev", "run a local API server with simulated nodes and two replicas"),
     ("fence", "print the admission policy that refuses a deposed leader's writes"),
+    ("guard", "run another program, such as kube-scheduler, with one writer at a time"),
     ("host", "supervise processes on this machine"),
     ("status", "show who leads, and how one replica's controllers are doing"),
     ("help", "print this help, or that of a command"),
@@ -47,12 +48,15 @@ pub(in crate::cli) fn parse(arguments: Vec<OsString>) -> Result<Request, UsageEr
             ));
         }
     }
+    Ok(Request::Run(Box::new(read(&SECTIONS, &matches)?.complete()?)))
+}
+
+pub(super) fn read(sections: &'static [Section], matches: &ArgMatches) -> Result<Config, UsageError> {
     let mut config = Config::default();
-    for flag in all() {
-        flag.read(values(&matches, flag.name), &mut config)
-            .map_err(|fix| UsageError::flag(flag.name, fix))?;
+    for flag in sections.iter().flat_map(|(_, flags)| flags) {
+        flag.read(values(matches, flag.name), &mut config).map_err(|fix| UsageError::flag(flag.name, fix))?;
     }
-    Ok(Request::Run(Box::new(config.complete()?)))
+    Ok(config)
 }
 
 /// What a controller manager, ours or stock, is told to run, and under which Lease.
@@ -139,10 +143,11 @@ fn argument(name: &'static str, kind: Kind) -> Arg {
     }
 }
 
+pub(super) fn arguments(sections: &[Section]) -> impl Iterator<Item = Arg> {
+    sections.iter().flat_map(|(title, flags)| flags.iter().map(|flag| flag.argument().help_heading(*title)))
+}
+
 fn command() -> Command {
-    let sections = SECTIONS
-        .iter()
-        .flat_map(|(title, flags)| flags.iter().map(|flag| flag.argument().help_heading(*title)));
     Command::new("regent")
         .about("A Kubernetes controller manager that takes kube-controller-manager's flags.")
         .override_usage("regent [flags]\n       regent COMMAND [flags]")
@@ -153,7 +158,7 @@ fn command() -> Command {
         .max_term_width(110)
         .arg(argument("help", Kind::Bool).short('h').help("print this help"))
         .arg(argument("version", Kind::Bool).help("print the version"))
-        .args(sections)
+        .args(arguments(&SECTIONS))
 }
 
 fn values(matches: &ArgMatches, name: &str) -> Vec<String> {
@@ -161,7 +166,7 @@ fn values(matches: &ArgMatches, name: &str) -> Vec<String> {
 }
 
 /// Spells names with hyphens, and drops the empty arguments that templates leave behind.
-fn normalize(arguments: Vec<OsString>) -> Result<Vec<String>, UsageError> {
+pub(super) fn normalize(arguments: Vec<OsString>) -> Result<Vec<String>, UsageError> {
     let mut normal = Vec::new();
     let mut is_value = false;
     for argument in arguments {

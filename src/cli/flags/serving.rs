@@ -11,8 +11,15 @@ use regent_runtime::unstable::serve::{KeyPairFiles, Options, SniCertificate, Tls
 use super::Kind::{Bool, Duration, Int, List, Text};
 use super::{Fix, Flag, Given, checked, honoured};
 
+pub(super) const SECTIONS: [(&str, &[Flag]); 4] = [
+    ("Serving", SERVING),
+    ("Authentication", AUTHENTICATION),
+    ("Authorization", AUTHORIZATION),
+    ("Metrics", METRICS),
+];
+
 #[rustfmt::skip]
-pub(super) const SERVING: &[Flag] = &[
+const SERVING: &[Flag] = &[
     honoured("bind-address", Text, "0.0.0.0", "where to listen; blank, 0.0.0.0 and :: mean all addresses",
         |c, v| address(v).map(|address| c.serving.address = address)),
     honoured("secure-port", Int, "10257", "the HTTPS port; 0 serves nothing",
@@ -42,7 +49,7 @@ pub(super) const SERVING: &[Flag] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const AUTHENTICATION: &[Flag] = &[
+const AUTHENTICATION: &[Flag] = &[
     honoured("authentication-kubeconfig", Text, "", "credentials to review tokens and look up the cluster's CAs",
         |c, v| { c.authentication_kubeconfig = v.path(); Ok(()) }),
     honoured("authentication-skip-lookup", Bool, "false", "do not look up the cluster's CAs",
@@ -68,7 +75,7 @@ pub(super) const AUTHENTICATION: &[Flag] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const AUTHORIZATION: &[Flag] = &[
+const AUTHORIZATION: &[Flag] = &[
     honoured("authorization-kubeconfig", Text, "", "credentials to review access",
         |c, v| { c.authorization_kubeconfig = v.path(); Ok(()) }),
     honoured("authorization-always-allow-paths", List, "/healthz,/readyz,/livez", "open to all; may end in *",
@@ -80,7 +87,7 @@ pub(super) const AUTHORIZATION: &[Flag] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const METRICS: &[Flag] = &[
+const METRICS: &[Flag] = &[
     honoured("disabled-metrics", List, "", "metrics to leave out, by their full names",
         |c, v| v.list().map(|names| c.serving.metrics.disabled = names.into_iter().collect())),
     honoured("allow-metric-labels", Text, "", "METRIC,LABEL=VALUE,...: other values become \"unexpected\"",

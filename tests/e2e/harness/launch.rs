@@ -12,11 +12,13 @@ use super::{Cluster, Proxy, Replica, unique};
 /// How to start a replica: by default with the flags and the identity that kubeadm gives it.
 /// Starting it again is a restart, on the same port.
 pub struct Launch<'a> {
-    cluster: &'a Cluster,
+    pub(super) cluster: &'a Cluster,
     /// Stock, if none.
     program: Option<PathBuf>,
     defaults: Vec<String>,
     flags: Vec<String>,
+    /// A guard's program, from `--` on.
+    command: Vec<String>,
     environment: Vec<(String, String)>,
     port: Arc<Port>,
 }
@@ -58,8 +60,16 @@ impl<'a> Launch<'a> {
             // Stock would otherwise make this directory under /usr.
             format!("--flex-volume-plugin-dir={}", cluster.directory().join("volume-plugins").display()),
         ];
-        Self { cluster, program, defaults, flags: Vec::new(), environment: Vec::new(), port }
-            .kubeconfig(cluster.kubeconfig(&User::controller_manager()).unwrap())
+        Self {
+            cluster,
+            program,
+            defaults,
+            flags: Vec::new(),
+            command: Vec::new(),
+            environment: Vec::new(),
+            port,
+        }
+        .kubeconfig(cluster.kubeconfig(&User::controller_manager()).unwrap())
     }
 
     /// Adds an argument. It replaces the default flag of the same name.
@@ -86,7 +96,7 @@ impl<'a> Launch<'a> {
     }
 
     pub fn arguments(&self) -> Vec<String> {
-        [&self.defaults[..], &self.flags].concat()
+        [&self.defaults[..], &self.flags, &self.command].concat()
     }
 
     /// Adds a default flag.
@@ -105,6 +115,20 @@ impl<'a> Launch<'a> {
     pub fn bare(mut self) -> Self {
         self.defaults.clear();
         self
+    }
+
+    /// Keeps only the default flags that say where to serve.
+    pub(super) fn serving_only(mut self) -> Self {
+        self.defaults.retain(|default| matches!(name(default), "--bind-address" | "--secure-port"));
+        self
+    }
+
+    /// Gives a guard its program.
+    pub fn running(self, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            command: ["--".into()].into_iter().chain(command.into_iter().map(Into::into)).collect(),
+            ..self
+        }
     }
 
     /// Sets all three kubeconfig flags.
@@ -146,11 +170,15 @@ impl<'a> Launch<'a> {
         self.adopt(Process::spawn_as_is(command, log).unwrap())
     }
 
-    async fn command(&self) -> Command {
-        let mut command = Command::new(match &self.program {
+    pub(super) async fn program(&self) -> PathBuf {
+        match &self.program {
             Some(path) => path.clone(),
             None => Program::ControllerManager.locate().await.unwrap(),
-        });
+        }
+    }
+
+    async fn command(&self) -> Command {
+        let mut command = Command::new(self.program().await);
         command.env_clear().envs(self.environment.iter().cloned()).args(self.arguments());
         command
     }

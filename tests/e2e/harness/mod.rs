@@ -6,6 +6,7 @@
 mod audit;
 mod cluster;
 mod example;
+mod guard;
 mod kubectl;
 mod launch;
 mod metrics_api;
@@ -18,6 +19,7 @@ mod wait;
 pub use audit::{AuditEvent, LeaseRecord, MANAGER_LEASE, Stage, Verb, read_audit};
 pub use cluster::{Cluster, unique};
 pub use example::example;
+pub use guard::{SCHEDULER_LEASE, pod_for, scheduler_user};
 pub use kubectl::{Kubectl, Output};
 pub use launch::{Launch, regents_controllers};
 pub use metrics_api::USAGE;

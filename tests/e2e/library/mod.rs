@@ -2,5 +2,5 @@
 
 mod examples;
 mod in_process;
-mod streams;
+pub mod streams;
 mod webhook;

@@ -40,8 +40,8 @@ async fn echo(stream: TcpStream, tls: TlsAcceptor) -> anyhow::Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn exec_and_port_forward_work_while_leading_wait_in_a_pause_and_end_with_the_term() {
+/// Runs `test` on a cluster in which `default/web` has such a kubelet.
+pub async fn with_echoing_pod(test: impl AsyncFnOnce(&Cluster)) {
     // The server then relays the WebSocket as it is, as it does for a forwarded port.
     let builder = ControlPlane::builder()
         .api_server_flag("--feature-gates=TranslateStreamCloseWebsocketRequests=false")
@@ -57,6 +57,24 @@ async fn exec_and_port_forward_work_while_leading_wait_in_a_pause_and_end_with_t
     let spec = json!({"nodeName": "echo", "containers": [{"name": "app", "image": "v1"}]});
     cluster.create::<Pod>("default", json!({"metadata": {"name": "web"}, "spec": spec})).await;
 
+    let serve = async {
+        let mut connections = tokio::task::JoinSet::new();
+        loop {
+            connections.spawn(echo(kubelet.accept().await.unwrap().0, tls.clone()));
+        }
+    };
+    tokio::select! {
+        outcome = timeout(PATIENCE, test(&cluster)) => outcome.unwrap(),
+        () = serve => {}
+    }
+}
+
+#[tokio::test]
+async fn exec_and_port_forward_work_while_leading_wait_in_a_pause_and_end_with_the_term() {
+    with_echoing_pod(use_streams).await;
+}
+
+async fn use_streams(cluster: &Cluster) {
     let (config, (give, mut clients)) = (cluster.config(&User::admin()).unwrap(), mpsc::unbounded_channel());
     let done = Arc::new(tokio::sync::Notify::new());
     let (released, is_done) = (give.clone(), done.clone());
@@ -77,49 +95,36 @@ async fn exec_and_port_forward_work_while_leading_wait_in_a_pause_and_end_with_t
         });
         Ok::<_, regent::Error>(manager)
     });
-    let test = async {
-        let pods = Api::<Pod>::default_namespaced(clients.recv().await.unwrap());
-        let interactive = AttachParams::default().stdin(true).stderr(false);
-        let mut process = pods.exec("web", ["cat"], &interactive).await.unwrap();
-        let (mut input, mut output, mut heard) =
-            (process.stdin().unwrap(), process.stdout().unwrap(), [0; 5]);
-        input.write_all(b"hello").await.unwrap();
-        output.read_exact(&mut heard).await.unwrap();
-        assert_eq!(&heard, b"hello");
+    let pods = Api::<Pod>::default_namespaced(clients.recv().await.unwrap());
+    let interactive = AttachParams::default().stdin(true).stderr(false);
+    let mut process = pods.exec("web", ["cat"], &interactive).await.unwrap();
+    let (mut input, mut output, mut heard) = (process.stdin().unwrap(), process.stdout().unwrap(), [0; 5]);
+    input.write_all(b"hello").await.unwrap();
+    output.read_exact(&mut heard).await.unwrap();
+    assert_eq!(&heard, b"hello");
 
-        let mut forwarder = pods.portforward("web", &[80]).await.unwrap();
-        let mut stream = forwarder.take_stream(80).unwrap();
-        stream.write_all(b"world").await.unwrap();
-        stream.read_exact(&mut heard).await.unwrap();
-        assert_eq!(&heard, b"world");
+    let mut forwarder = pods.portforward("web", &[80]).await.unwrap();
+    let mut stream = forwarder.take_stream(80).unwrap();
+    stream.write_all(b"world").await.unwrap();
+    stream.read_exact(&mut heard).await.unwrap();
+    assert_eq!(&heard, b"world");
 
-        // The server goes on relaying without etcd, so only the gate can hold this back.
-        cluster.etcd().signal(Signal::Stop).unwrap();
-        sleep(TAKEOVER).await;
-        input.write_all(b"pause").await.unwrap();
-        let early = timeout(Duration::from_secs(1), output.read_exact(&mut heard)).await;
-        cluster.etcd().signal(Signal::Continue).unwrap();
-        assert!(early.is_err(), "a write passed the paused gate");
-        output.read_exact(&mut heard).await.unwrap();
-        assert_eq!(&heard, b"pause");
+    // The server goes on relaying without etcd, so only the gate can hold this back.
+    cluster.etcd().signal(Signal::Stop).unwrap();
+    sleep(TAKEOVER).await;
+    input.write_all(b"pause").await.unwrap();
+    let early = timeout(Duration::from_secs(1), output.read_exact(&mut heard)).await;
+    cluster.etcd().signal(Signal::Continue).unwrap();
+    assert!(early.is_err(), "a write passed the paused gate");
+    output.read_exact(&mut heard).await.unwrap();
+    assert_eq!(&heard, b"pause");
 
-        replica.stop();
-        clients.recv().await.unwrap();
-        let refusal = pods.exec("web", ["cat"], &interactive).await.err().unwrap();
-        assert!(refusal.to_string().contains("does not hold the Lease"), "{refusal}");
-        let _ = input.write_all(b"late!").await;
-        assert!(output.read_exact(&mut heard).await.is_err(), "a write passed the shut gate");
-        done.notify_one();
-        assert_eq!(replica.ended().await, Ending::Stopped);
-    };
-    let serve = async {
-        let mut connections = tokio::task::JoinSet::new();
-        loop {
-            connections.spawn(echo(kubelet.accept().await.unwrap().0, tls.clone()));
-        }
-    };
-    tokio::select! {
-        outcome = timeout(PATIENCE, test) => outcome.unwrap(),
-        () = serve => {}
-    }
+    replica.stop();
+    clients.recv().await.unwrap();
+    let refusal = pods.exec("web", ["cat"], &interactive).await.err().unwrap();
+    assert!(refusal.to_string().contains("does not hold the Lease"), "{refusal}");
+    let _ = input.write_all(b"late!").await;
+    assert!(output.read_exact(&mut heard).await.is_err(), "a write passed the shut gate");
+    done.notify_one();
+    assert_eq!(replica.ended().await, Ending::Stopped);
 }

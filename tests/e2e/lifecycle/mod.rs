@@ -10,4 +10,4 @@ mod reconciling;
 mod seat;
 mod shutdown;
 
-pub use seat::{BRISK, GLACIAL, STOCK, Seat};
+pub use seat::{BRISK, GLACIAL, STOCK, Seat, Timing};

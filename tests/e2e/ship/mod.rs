@@ -39,7 +39,15 @@ fn every_file_names_the_version_of_the_crate() {
     assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
     assert!(text_of("Dockerfile").contains(&format!("ARG VERSION={version}\n")));
     let patch = "manifests/kubeadm-patches/kube-controller-manager0+strategic.yaml";
-    for file in ["Dockerfile", "README.md", "docs/deploying.md", "manifests/static-pod.yaml", patch] {
+    for file in [
+        "Dockerfile",
+        "README.md",
+        "docs/deploying.md",
+        "manifests/static-pod.yaml",
+        patch,
+        "manifests/guard/scheduler.yaml",
+        "manifests/guard/cloud-controller-manager.patch.yaml",
+    ] {
         let text = text_of(file);
         let tags: Vec<_> = text.split("localhost/regent:").skip(1).collect();
         assert!(!tags.is_empty() && tags.iter().all(|tag| tag.starts_with(version)), "{file}");

@@ -7,6 +7,7 @@ mod leaf;
 use std::sync::Arc;
 
 pub use authority::{Authorities, Distrust, Purpose};
+use base64::prelude::{BASE64_STANDARD, Engine};
 pub use leaf::{verify_tls12_signature, verify_tls13_signature};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -56,6 +57,12 @@ pub fn bundle(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     let starts = memchr::memmem::find_iter(pem, "-----BEGIN CERTIFICATE-----");
     let blocks = starts.filter_map(|start| CertificateDer::from_pem_slice(&pem[start..]).ok());
     blocks.filter(|der| x509_parser::parse_x509_certificate(der).is_ok()).collect()
+}
+
+/// Of a certificate.
+pub fn pem(der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use regent_base::reload::{FileError, RELOAD_PERIOD, Reloaded, certificates};
 use regent_runtime::view::Text;
@@ -24,7 +23,11 @@ impl RootCa {
     ) -> Result<Arc<Self>, FileError> {
         let new = |bundle| Arc::new(Self { current: Mutex::new(bundle), subscribers: Mutex::default() });
         let Some(file) = file else {
-            return Ok(new(trusted.iter().map(|der| pem(der)).collect::<String>().into()));
+            return Ok(new(trusted
+                .iter()
+                .map(|der| regent_base::crypto::pem(der))
+                .collect::<String>()
+                .into()));
         };
         let file = Reloaded::load(vec![file.into()], |files| {
             certificates(&files[0])?;
@@ -59,9 +62,4 @@ impl RootCa {
             }
         }
     }
-}
-
-pub(super) fn pem(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

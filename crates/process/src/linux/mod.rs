@@ -4,6 +4,7 @@ mod account;
 mod family;
 mod process_table;
 mod spawn;
+pub mod warden;
 
 pub use account::{Account, AccountError};
 pub use family::Family;

@@ -56,23 +56,35 @@ impl Caches {
                 return Ok(Some(mark));
             }
         }
-        let (mut content, mut are_ordered, mut token) = (CacheMark::default(), true, String::new());
-        loop {
-            let mut add = |json: &[u8]| {
-                let object = serde_json::from_slice::<Positioned>(json).ok();
-                match object.and_then(|object| number(&object.metadata.resource_version)) {
-                    Some(version) => content.add(version),
-                    None => are_ordered = false,
-                }
-            };
-            let list =
-                page(client, path.clone().query("limit", PAGE).query("continue", &token), &mut add).await?;
-            if list.r#continue.is_empty() {
-                let version = number(&list.resource_version).filter(|_| are_ordered && !is_ahead(&list));
-                return Ok(version.map(|version| content.listed_at(version)));
-            }
-            token = list.r#continue;
+        let (mut content, mut are_ordered) = (CacheMark::default(), true);
+        let mut add = |version| match version {
+            Some(version) => content.add(version),
+            None => are_ordered = false,
+        };
+        let list = list_versions(client, &path, &mut add).await?;
+        let version = number(&list.resource_version).filter(|_| are_ordered && !is_ahead(&list));
+        Ok(version.map(|version| content.listed_at(version)))
+    }
+}
+
+/// Tells `each` the version of every object of a consistent list, if that is a number.
+pub(super) async fn list_versions(
+    client: &Client,
+    path: &Path,
+    each: &mut (dyn FnMut(Option<u64>) + Send),
+) -> Result<Position, Error> {
+    let mut item = |json: &[u8]| {
+        let object = serde_json::from_slice::<Positioned>(json).ok();
+        each(object.and_then(|object| number(&object.metadata.resource_version)));
+    };
+    let mut token = String::new();
+    loop {
+        let list =
+            page(client, path.clone().query("limit", PAGE).query("continue", &token), &mut item).await?;
+        if list.r#continue.is_empty() {
+            return Ok(list);
         }
+        token = list.r#continue;
     }
 }
 
@@ -84,5 +96,7 @@ fn number(version: &str) -> Option<u64> {
 async fn page(client: &Client, path: Path, item: &mut (dyn FnMut(&[u8]) + Send)) -> Result<Position, Error> {
     let accept = Page::accept(Decoder::of_view::<Metadata>());
     let response = reader::open(client, &path, accept, ANSWER_PATIENCE).await?;
-    Page::new(Form::of(&response, Some(VERSION))).read(response.into_body(), ANSWER_PATIENCE, item).await
+    Page::new(Form::of(response.headers(), Some(VERSION)))
+        .read(response.into_body(), ANSWER_PATIENCE, item)
+        .await
 }

@@ -395,7 +395,7 @@ impl Informer {
             Some(answer) => answer?,
             None => answer.await?,
         };
-        let form = Form::of(&response, self.cache.decoder.protobuf);
+        let form = Form::of(response.headers(), self.cache.decoder.protobuf);
         Ok((response.into_body(), form))
     }
 }

@@ -16,6 +16,8 @@ mod read_set;
 mod reader;
 mod recovery;
 mod registry;
+#[doc(hidden)]
+pub(crate) mod relayed;
 mod shared;
 mod source;
 mod status;

@@ -36,8 +36,8 @@ pub(super) enum Form {
 
 impl Form {
     /// `message` is what was asked for, if protobuf was.
-    pub(super) fn of(response: &Response<Body>, message: Option<Message>) -> Self {
-        message.filter(|_| protobuf::is_used(response.headers())).map_or(Self::Json, Self::Protobuf)
+    pub(super) fn of(answer: &http::HeaderMap, message: Option<Message>) -> Self {
+        message.filter(|_| protobuf::is_used(answer)).map_or(Self::Json, Self::Protobuf)
     }
 }
 

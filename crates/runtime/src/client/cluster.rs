@@ -110,17 +110,21 @@ impl Cluster {
             || self.own_route(),
             |name| {
                 let account = ServiceAccount::new(name, gated(self.own_route(), None));
-                Route { pool: self.anonymous.clone(), identity: Identity::ServiceAccount(account) }
+                self.anonymous_route(Identity::ServiceAccount(account))
             },
         );
         gated(route, writer.rate)
     }
 
-    fn own_route(&self) -> Route {
+    pub(super) fn anonymous_route(&self, identity: Identity) -> Route {
+        Route { pool: self.anonymous.clone(), identity }
+    }
+
+    pub(super) fn own_route(&self) -> Route {
         Route { pool: self.own.clone(), identity: Identity::Own(self.credentials.clone()) }
     }
 
-    fn parts(&self, name: &str) -> Parts {
+    pub(super) fn parts(&self, name: &str) -> Parts {
         const PRODUCT: &str = concat!("regent/", env!("CARGO_PKG_VERSION"));
         let user_agent =
             HeaderValue::try_from(format!("{PRODUCT} {name}")).unwrap_or(HeaderValue::from_static(PRODUCT));
@@ -132,6 +136,7 @@ impl Cluster {
             metrics: self.metrics.clone(),
             field_manager: None,
             stand_in: None,
+            relays: false,
         }
     }
 }

@@ -42,6 +42,11 @@ impl RequestLimiter {
         Self { in_flight: Semaphore::new(MAX_IN_FLIGHT), bucket, draining }
     }
 
+    /// For a program that paces itself.
+    pub(super) fn unbounded(draining: CancellationToken) -> Self {
+        Self { in_flight: Semaphore::new(Semaphore::MAX_PERMITS), bucket: None, draining }
+    }
+
     pub(super) async fn admit(&self) -> Result<SemaphorePermit<'_>, Error> {
         if let Some(bucket) = &self.bucket {
             let bucket = bucket.lock().await;

@@ -7,6 +7,7 @@
 mod adapter;
 mod api;
 mod backoff;
+mod bearer;
 mod cluster;
 mod credentials;
 mod dial;
@@ -23,6 +24,8 @@ mod plugin;
 mod pool;
 pub(crate) mod precondition;
 pub(crate) mod protobuf;
+#[doc(hidden)]
+pub(crate) mod relay;
 mod resource;
 mod send;
 mod service_account;
@@ -43,8 +46,8 @@ pub(crate) use field_manager::FieldManager;
 pub(crate) use gate::{Gate, GateState, Passage};
 pub(crate) use limiter::{MAX_IN_FLIGHT, Rate};
 pub(crate) use pool::Body;
-pub(crate) use resource::{Address, field_equals};
-pub use resource::{Path, Resource};
+pub(crate) use resource::field_equals;
+pub use resource::{Address, Path, Resource};
 pub(crate) use send::{Client, KEPT_BYTES, MAX_OBJECT_BYTES, REQUEST_TIMEOUT, StandIn, request};
 pub(crate) use service_account::ACCOUNT_NAMESPACE;
 pub(crate) use stamp::{

@@ -22,7 +22,7 @@ use rustls::ClientConfig;
 
 use super::dial::{Dialer, Stream};
 use super::suspicion::{Suspect, Suspicion};
-use super::{Error, MAX_IN_FLIGHT};
+use super::{Error, MAX_IN_FLIGHT, REQUEST_TIMEOUT};
 
 const MAX_IDLE: usize = 2 * MAX_IN_FLIGHT;
 /// Under the API server's 90 s, so that we never send on a connection that it is about to close.
@@ -87,7 +87,16 @@ impl ConnectionPool {
         self.idle.lock().clear();
     }
 
-    pub(super) async fn send(
+    pub(super) async fn send_in_time(
+        self: &Arc<Self>,
+        connection: Connection,
+        request: Request<Bytes>,
+    ) -> Result<Response<Body>, Error> {
+        let outcome = tokio::time::timeout(REQUEST_TIMEOUT, self.send(connection, request)).await;
+        outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| self.discard_idle())
+    }
+
+    async fn send(
         self: &Arc<Self>,
         mut connection: Connection,
         request: Request<Bytes>,

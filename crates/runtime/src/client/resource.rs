@@ -121,17 +121,18 @@ pub(crate) fn field_equals(path: &str, value: &str) -> String {
 
 /// What a request path is about. The parts that it lacks are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
-    pub(crate) group: String,
-    pub(crate) version: String,
-    pub(crate) namespace: String,
-    pub(crate) plural: String,
-    pub(crate) name: String,
-    pub(crate) subresource: String,
+#[doc(hidden)]
+pub struct Address {
+    pub group: String,
+    pub version: String,
+    pub namespace: String,
+    pub plural: String,
+    pub name: String,
+    pub subresource: String,
 }
 
 impl Address {
-    pub(crate) fn parse(path: &str) -> Option<Self> {
+    pub fn parse(path: &str) -> Option<Self> {
         let segments: Vec<_> = path.split('?').next()?.split('/').skip(1).collect();
         let (group, version, rest) = match &segments[..] {
             ["api", version, rest @ ..] => ("", version, rest),
@@ -159,7 +160,7 @@ impl Address {
         }
     }
 
-    pub(crate) fn collection(&self) -> Path {
+    pub fn collection(&self) -> Path {
         Resource::new(&self.group, &self.version, &self.plural, "").collection(&self.namespace)
     }
 }

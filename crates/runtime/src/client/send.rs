@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use regent_base::lifecycle::Moment;
 
+use super::bearer::Bearer;
 use super::credentials::Credentials;
 use super::error::retry_after_seconds;
 use super::limiter::RequestLimiter;
@@ -41,6 +42,8 @@ pub(super) struct Parts {
     pub(super) metrics: Metrics,
     pub(super) field_manager: Option<FieldManager>,
     pub(super) stand_in: Option<StandIn>,
+    /// Whether the requests are another program's, which has its own user agent and its own retries.
+    pub(super) relays: bool,
 }
 
 /// Answers in place of the API server, in a unit test of a reconcile.
@@ -57,6 +60,7 @@ impl Route {
         match &self.identity {
             Identity::Own(credentials) => credentials.add_to(headers).await?,
             Identity::ServiceAccount(account) => drop(headers.insert(AUTHORIZATION, account.bearer().await?)),
+            Identity::Bearer(bearer) => drop(headers.insert(AUTHORIZATION, bearer.header.clone())),
         }
         Ok(())
     }
@@ -65,6 +69,7 @@ impl Route {
 pub(super) enum Identity {
     Own(Arc<Credentials>),
     ServiceAccount(ServiceAccount),
+    Bearer(Arc<Bearer>),
 }
 
 /// A JSON request.
@@ -144,7 +149,7 @@ impl Client {
             let response = self.attempt(request).await?;
             let code = response.status();
             let delay = match (code, &self.0.route.identity) {
-                (StatusCode::TOO_MANY_REQUESTS, _) if retries < throttled_retries => {
+                (StatusCode::TOO_MANY_REQUESTS, _) if retries < throttled_retries && !self.0.relays => {
                     retry_after_seconds(response.headers())
                         .map(|told| spread(Duration::from_secs(told.into())))
                 }
@@ -218,7 +223,9 @@ impl Client {
         }
         let headers = request.headers_mut();
         headers.insert(HOST, HeaderValue::from_str(&dialer.host).map_err(http::Error::from)?);
-        headers.insert(USER_AGENT, self.0.user_agent.clone());
+        if !self.0.relays || !headers.contains_key(USER_AGENT) {
+            headers.insert(USER_AGENT, self.0.user_agent.clone());
+        }
         Ok(request)
     }
 
@@ -233,8 +240,7 @@ impl Client {
             }
             None => pool.connection().await?,
         };
-        let outcome = tokio::time::timeout(REQUEST_TIMEOUT, pool.send(connection, request)).await;
-        outcome.unwrap_or_else(|late| Err(Error::unanswered(late))).inspect_err(|_| pool.discard_idle())
+        pool.send_in_time(connection, request).await
     }
 }
 

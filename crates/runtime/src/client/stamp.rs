@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 
 use super::Error;
 
@@ -45,6 +46,11 @@ impl Principal {
         principal
     }
 
+    pub(crate) fn reviewed(review: SelfSubjectReview) -> Self {
+        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
+        Self::new(user.username.unwrap_or_default(), user.groups.unwrap_or_default())
+    }
+
     pub(crate) fn of_service_account(namespace: &str, name: &str) -> Self {
         Self { username: format!("system:serviceaccount:{namespace}:{name}"), groups: Vec::new() }
     }
@@ -68,12 +74,16 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub(crate) fn add_to(&self, headers: &mut HeaderMap, principal: &Principal) -> Result<(), http::Error> {
-        let value = |text: &str| HeaderValue::from_bytes(text.as_bytes());
         headers.insert(USER, value(&principal.username)?);
         headers.remove(GROUP);
         for group in &principal.groups {
             headers.append(GROUP, value(group)?);
         }
+        self.add_term_to(headers)
+    }
+
+    /// For a request that impersonates already.
+    pub(super) fn add_term_to(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
         for (extra, text) in
             [(LEASE_EXTRA, &*self.lease), (HOLDER_EXTRA, &self.holder), (TERM_EXTRA, &self.term)]
         {
@@ -91,6 +101,14 @@ impl Stamp {
         };
         error.has_code(StatusCode::FORBIDDEN) && details.is_some_and(|details| is_ours(&details.causes))
     }
+}
+
+fn value(text: &str) -> Result<HeaderValue, http::Error> {
+    Ok(HeaderValue::from_bytes(text.as_bytes())?)
+}
+
+pub(super) fn impersonates(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| name.as_str().starts_with("impersonate-"))
 }
 
 /// The server does not, or not yet, let us impersonate.

@@ -40,7 +40,7 @@ fn a_pause_lasts_until_a_renewal_or_the_end_of_the_term() {
         let mut unpaused = Box::pin(gate.unpaused());
         assert_eq!(((&mut unpaused).now_or_never(), gate.passage()), (None, Passage::Paused));
         end(&gate);
-        assert_eq!((unpaused.now_or_never(), gate.passage()), (Some(()), passage));
+        assert_eq!((unpaused.now_or_never(), gate.passage()), (Some(passage), passage));
     }
 }
 
@@ -77,7 +77,8 @@ async fn the_journal_keeps_what_answers_show() {
     let path = Resource::new("", "v1", "pods", "Pod").object("ns", "p");
     let write = |method, body: &'static str| super::request(method, &path, body).unwrap();
     let answered = |method, body, answer: &str| {
-        Pending::new(&observer, &write(method, body)).succeeded(answer.as_bytes())
+        Pending::new(Gate::default().unanswered().begin(), &observer, &write(method, body))
+            .succeeded(answer.as_bytes())
     };
     let ((), entries) = journal::keep(async {
         answered(Method::PUT, "", r#"{"metadata":{"resourceVersion":"12"}}"#);
@@ -86,8 +87,9 @@ async fn the_journal_keeps_what_answers_show() {
         answered(Method::DELETE, "", r#"{"kind":"Status","metadata":{},"details":{"uid":"b"}}"#);
         answered(Method::DELETE, r#"{"dryRun":["All"]}"#, r#"{"kind":"Pod","metadata":{"uid":"c"}}"#);
         answered(Method::DELETE, "", r#"{"metadata":{},"items":[{"metadata":{"uid":"d"}}]}"#);
-        Pending::new(&observer, &write(Method::POST, "")).had_no_effect();
-        drop(Pending::new(&observer, &write(Method::POST, "")));
+        Pending::new(Gate::default().unanswered().begin(), &observer, &write(Method::POST, ""))
+            .had_no_effect();
+        drop(Pending::new(Gate::default().unanswered().begin(), &observer, &write(Method::POST, "")));
     })
     .await;
     let effects: Vec<_> = entries.into_iter().map(|entry| entry.effect).collect();

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
+use regent_base::lifecycle::Moment;
 
 use super::journal::{self, Effect, Pending, WriteObserver};
 use super::send::{Identity, Route};
-use super::stamp::{Principal, Stamping, is_impersonation_refusal};
+use super::stamp::{Principal, Stamping, impersonates, is_impersonation_refusal};
 use super::{Client, Error, Gate, GateState, Passage, Path, precondition};
 
 /// An API server that has just started refuses impersonation until it has read the roles. If the refusal
@@ -31,7 +32,7 @@ impl Client {
         request: &Request<Bytes>,
     ) -> Result<Response<Bytes>, Error> {
         let Leadership { gate, observer, .. } = leadership;
-        let mut tries = 1;
+        let (mut tries, mut refused_since) = (1, None);
         loop {
             let pending = Pending::new(gate.unanswered().begin(), observer, request);
             let outcome = self.exchange(request).await;
@@ -50,12 +51,18 @@ impl Client {
                 gate.end(GateState::Fenced);
                 return Err(Error::GateClosed);
             }
-            if !is_impersonation_refusal(&refusal) {
+            if !is_impersonation_refusal(&refusal) || self.is_impersonating(request.headers()) {
                 return Ok(response);
             }
             if tries == IMPERSONATION_TRIES {
                 let remedy = "apply the output of this release's `regent fence manifest`";
                 return Err(Error::NotSent(format!("the write cannot be stamped: {refusal}; {remedy}")));
+            }
+            if let Identity::Bearer(bearer) = &self.0.route.identity
+                && bearer.is_uncovered(*refused_since.get_or_insert_with(Moment::now))
+            {
+                tries += 1;
+                continue;
             }
             // Not simply sent again without the stamp: that would be a write which the fence cannot stop.
             gate.doubt_stamping();
@@ -99,13 +106,29 @@ impl Client {
             self.0.route.authenticate(headers).await?;
             return Ok(&self.0.route);
         };
-        let principal = match &self.0.route.identity {
+        let route = &self.0.route;
+        let principal = match &route.identity {
+            // Another identity in its place would have other rights.
+            Identity::Own(_) if self.is_impersonating(headers) => {
+                route.authenticate(headers).await?;
+                stamp.add_term_to(headers)?;
+                return Ok(route);
+            }
             Identity::Own(_) => Cow::<Principal>::Borrowed(&manager),
             Identity::ServiceAccount(account) => Cow::Owned(account.principal()),
+            Identity::Bearer(bearer) => match bearer.stamp_as(self, impersonates(headers)).await? {
+                Some(principal) => Cow::Owned(principal),
+                None => return route.authenticate(headers).await.map(|()| route),
+            },
         };
         leadership.manager.authenticate(headers).await?;
         stamp.add_to(headers, &principal)?;
         Ok(&leadership.manager)
+    }
+
+    /// Whether a relayed request asks for an impersonation of its own.
+    fn is_impersonating(&self, headers: &http::HeaderMap) -> bool {
+        self.0.relays && impersonates(headers)
     }
 
     /// Records something that was learnt about the resource at `path`, as if we had written it.

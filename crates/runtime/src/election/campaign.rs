@@ -37,6 +37,8 @@ pub(crate) struct Candidate<'a> {
     pub(crate) workers: Handle,
     /// The ServiceAccounts that its work acts as.
     pub(crate) accounts: Vec<&'static str>,
+    /// Whether its work is a guarded program's.
+    pub(crate) relays: bool,
     /// The controllers to record on the Lease, if any.
     pub(crate) controllers: Vec<String>,
     pub(crate) field_manager: FieldManager,
@@ -118,6 +120,7 @@ impl Campaign {
             history,
             workers,
             accounts,
+            relays,
             controllers,
             field_manager,
         } = candidate;
@@ -133,8 +136,12 @@ impl Campaign {
             watch::Sender::new(None),
             watch::Sender::new(ElectionState { pulse: Moment::now(), ..ElectionState::default() }),
         );
-        let probe =
-            Arc::new(Probe { client: cluster.ungated("fence-probe"), election: election.clone(), accounts });
+        let probe = Arc::new(Probe {
+            client: cluster.ungated("fence-probe"),
+            election: election.clone(),
+            accounts,
+            relays,
+        });
         let fence_state = gauge("regent_fence_state", "1 for the state that the fence is in.", "state")?;
         let prober = Prober::new(probe.clone(), gate.clone(), observed_lease.subscribe(), fence_state);
         let campaign = Self {
@@ -198,8 +205,8 @@ impl Campaign {
         Some(OverlapCheck { client, lease: self.lease.clone(), term, renewals: Default::default() })
     }
 
-    /// Competes until the term begins.
-    pub(crate) async fn win(&self) -> Arc<Acquired> {
+    /// Competes, whenever it `is_fit` to lead, until the term begins.
+    pub(crate) async fn win(&self, mut is_fit: watch::Receiver<bool>) -> Arc<Acquired> {
         let (mut election_state, mut fence) = (self.election_state.clone(), self.fence.clone());
         let (mut observed_lease, mut offer_seen) = (self.observed_lease.clone(), None);
         loop {
@@ -207,8 +214,9 @@ impl Campaign {
                 return acquisition;
             }
             // A replica that could do no work must not keep the Lease from one that can.
-            let can_work =
-                *fence.borrow_and_update() == FenceState::Live || self.fencing != Fencing::Required;
+            let can_work = (*fence.borrow_and_update() == FenceState::Live
+                || self.fencing != Fencing::Required)
+                & *is_fit.borrow_and_update();
             let successor =
                 observed_lease.borrow_and_update().as_ref().and_then(|it| it.dead_caches.clone()?.successor);
             if let Some(other) = successor.filter(|successor| **successor != *self.identity) {
@@ -220,6 +228,7 @@ impl Campaign {
             tokio::select! {
                 Ok(()) = election_state.changed() => {}
                 Ok(()) = fence.changed() => {}
+                Ok(()) = is_fit.changed() => {}
                 // It is read every retry period, which also ends the giving way.
                 Ok(()) = observed_lease.changed() => {}
                 // The election has crashed, which stops the tree.

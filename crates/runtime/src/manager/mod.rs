@@ -25,8 +25,9 @@ use prometheus::Registry;
 use regent_base::log::LogWriter;
 
 use crate::cache::Caches;
+use crate::client::relay::Relay;
 use crate::client::{Client, Cluster, FieldManager, Gate, Rate};
-use crate::election::Election;
+use crate::election::{Election, Fencing};
 use crate::reconcile::shadow::Shadow;
 use crate::reconcile::{self, QueueKey, Reconciler, Settings};
 use crate::serve;
@@ -79,6 +80,8 @@ pub struct Manager {
     shadow: Option<Arc<Shadow>>,
     pub(crate) compatibility: Option<tokio::sync::watch::Receiver<Option<status::Compatibility>>>,
     pub(crate) findings: Option<tokio::sync::watch::Receiver<Vec<finding::Finding>>>,
+    /// A guard's. It competes for the Lease only while this is true.
+    program_is_fit: Option<tokio::sync::watch::Receiver<bool>>,
     takes_signals: bool,
     linger: Duration,
     servers: Vec<Serving>,
@@ -125,6 +128,7 @@ impl Manager {
             shadow: None,
             compatibility: None,
             findings: None,
+            program_is_fit: None,
             takes_signals: true,
             linger: Duration::ZERO,
             servers: Vec::new(),
@@ -310,6 +314,14 @@ impl Manager {
             leadership: self.leadership(),
             lease: self.election.as_ref().map(|it| it.lease.clone()),
         }
+    }
+
+    /// Call it once the election is set.
+    pub(crate) fn relay(&mut self, is_fit: tokio::sync::watch::Receiver<bool>) -> (Relay, Tree) {
+        self.program_is_fit = Some(is_fit);
+        self.metrics.omit_controller_runtime();
+        let needs_stamps = self.election.as_ref().is_some_and(|it| it.fencing == Fencing::Required);
+        (Relay::new(self.cluster.clone(), self.gate.clone(), needs_stamps), self.tree.clone())
     }
 
     pub(crate) fn add_server(&mut self, serving: Serving) -> &mut Self {

@@ -1,4 +1,4 @@
-//! What only Regent's own binary, its sandbox, and the garbage collector and quota controllers need.
+//! What only Regent's own binary, its sandbox and guard, and the garbage collector and quota controllers need.
 //!
 //! Any release may change it.
 
@@ -15,6 +15,12 @@ use crate::{Controller, Election, Error, FenceManifest, Key, Leadership, Manager
 
 pub mod kubeconfig {
     pub use crate::client::kubeconfig::{load, load_default, own_authorities, proxied, server_url};
+}
+
+pub mod relay {
+    pub use crate::cache::relayed::{WatchReader, newest_version};
+    pub use crate::client::Address;
+    pub use crate::client::relay::{Answer, Relay, Sender, is_upgrade, whole};
 }
 
 pub mod serve {
@@ -43,6 +49,11 @@ pub fn remote(manager: &Manager, end: impl Fn(Exit) + Send + Sync + 'static) -> 
 /// Call it before adding a controller.
 pub fn stand_in_for_stock(manager: &mut Manager) {
     manager.stand_in_for_stock();
+}
+
+/// Lends the manager's gate to another program. It then competes only while that `is_fit` to lead.
+pub fn relay(manager: &mut Manager, is_fit: tokio::sync::watch::Receiver<bool>) -> (relay::Relay, Tree) {
+    manager.relay(is_fit)
 }
 
 pub fn notify(manager: &mut Manager, notifier: Option<Notifier>) {
@@ -95,6 +106,11 @@ pub fn validate(election: &Election) -> Result<(), TimingError> {
 /// Adds the controllers' accounts. Only for an identity that may already create their tokens.
 pub fn with_service_accounts(manifest: FenceManifest, accounts: Vec<&'static str>) -> FenceManifest {
     manifest.service_accounts(accounts)
+}
+
+/// The same, for accounts in any Namespace.
+pub fn with_other_accounts(manifest: FenceManifest, accounts: Vec<Key>) -> FenceManifest {
+    manifest.other_accounts(accounts)
 }
 
 /// The shell command that installs it.

@@ -14,6 +14,6 @@ pub(super) fn install(micromamba: &Path, staging: &Path) -> Result<Vec<(Program,
     command.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]);
     command.arg(&prefix).args(packages);
     tool::run("micromamba", command, staging)?;
-    let programs = [Program::ApiServer, Program::ControllerManager, Program::Kubectl];
+    let programs = [Program::ApiServer, Program::ControllerManager, Program::Kubectl, Program::Scheduler];
     Ok(programs.map(|program| (program, prefix.join("bin").join(program.name()))).into())
 }

@@ -32,6 +32,8 @@ pub enum Program {
     ControllerManager,
     /// `kubectl`.
     Kubectl,
+    /// `kube-scheduler`.
+    Scheduler,
 }
 
 impl Program {
@@ -56,6 +58,7 @@ impl Program {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
+            Self::Scheduler => "kube-scheduler",
         }
     }
 }

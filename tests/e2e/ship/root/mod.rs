@@ -3,6 +3,7 @@
 mod alone;
 mod archive;
 mod chart;
+mod guard;
 mod image;
 mod migrating;
 mod node;

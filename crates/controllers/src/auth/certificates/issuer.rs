@@ -11,7 +11,6 @@ use yasna::tags::{TAG_GENERALIZEDTIME, TAG_UTCTIME};
 use yasna::{DERWriter, Tag, construct_der};
 
 use super::request::{ATTRIBUTES, Request};
-use crate::auth::authority::pem;
 
 /// For clocks that are behind ours.
 const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
@@ -143,7 +142,7 @@ impl Issuer {
         ]);
         let signature = self.signer.sign(&body).map_err(|_| Unsigned::Key)?;
         let signature = construct_der(|it| it.write_bitvec_bytes(&signature, 8 * signature.len()));
-        Ok(pem(&sequence(&[body, self.algorithm.clone(), signature])))
+        Ok(regent_base::crypto::pem(&sequence(&[body, self.algorithm.clone(), signature])))
     }
 
     fn extensions(&self, request: &Request, usages: &[String]) -> Vec<u8> {

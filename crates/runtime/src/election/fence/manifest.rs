@@ -28,6 +28,7 @@ pub struct FenceManifest {
     lease: Key,
     identity: Principal,
     accounts: Vec<&'static str>,
+    other_accounts: Vec<Key>,
 }
 
 impl FenceManifest {
@@ -37,6 +38,7 @@ impl FenceManifest {
             lease: election.lease.clone(),
             identity: Principal::new(username.into(), Vec::new()),
             accounts: Vec::new(),
+            other_accounts: Vec::new(),
         }
     }
 
@@ -53,17 +55,25 @@ impl FenceManifest {
         Self { accounts, ..self }
     }
 
+    /// The same, for the accounts of a guarded program.
+    pub(crate) fn other_accounts(self, other_accounts: Vec<Key>) -> Self {
+        Self { other_accounts, ..self }
+    }
+
     /// The shell command that installs it.
     pub(crate) fn command(&self) -> String {
+        self.command_with(&format!(" --use-service-account-credentials={}", !self.accounts.is_empty()))
+    }
+
+    pub(super) fn command_with(&self, accounts: &str) -> String {
         let Principal { username, groups } = &self.identity;
         let flag =
             |name: &str, value: &str| format!(" --{name}={}", shlex::try_quote(value).unwrap_or_default());
         let groups = String::from_iter(groups.iter().map(|group| flag("group", group)));
         format!(
-            "regent fence manifest{}{}{groups} --use-service-account-credentials={} | kubectl apply -f -",
+            "regent fence manifest{}{}{groups}{accounts} | kubectl apply -f -",
             flag("lease", &self.lease.to_string()),
             flag("user", username),
-            !self.accounts.is_empty()
         )
     }
 
@@ -178,6 +188,9 @@ impl fmt::Display for FenceManifest {
             vec![extra(LEASE_EXTRA, vec![&*lease]), extra(HOLDER_EXTRA, vec![]), extra(TERM_EXTRA, vec![])];
         let mut accounts = std::collections::BTreeMap::<&str, Vec<&str>>::new();
         self.accounts.iter().for_each(|name| accounts.entry(ACCOUNT_NAMESPACE).or_default().push(name));
+        self.other_accounts
+            .iter()
+            .for_each(|key| accounts.entry(&key.namespace).or_default().push(&key.name));
         match self.identity.service_account() {
             Some((namespace, name)) => accounts.entry(namespace).or_default().push(name),
             None => rules.push(("", "users".into(), vec![&self.identity.username])),

@@ -29,6 +29,8 @@ pub(in crate::election) struct Probe {
 
     /// The controllers' accounts, which stamped writes impersonate.
     pub(in crate::election) accounts: Vec<&'static str>,
+    /// Whether the writes are another program's, whose accounts are not known.
+    pub(in crate::election) relays: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -172,13 +174,12 @@ impl Probe {
     pub(super) async fn remedy(&self) -> String {
         let identity = self.who_we_are().await.unwrap_or_else(|_| Principal::new("USER".into(), Vec::new()));
         let manifest = FenceManifest::new(&self.election, &identity.username).groups(identity.groups);
-        format!("run `{}`", manifest.service_accounts(self.accounts.clone()).command())
+        let manifest = manifest.service_accounts(self.accounts.clone());
+        format!("run `{}`", if self.relays { manifest.command_with("") } else { manifest.command() })
     }
 
     async fn who_we_are(&self) -> Result<Principal, Error> {
-        let review: SelfSubjectReview = self.review(Resource::of::<SelfSubjectReview>(), json!({})).await?;
-        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
-        Ok(Principal::new(user.username.unwrap_or_default(), user.groups.unwrap_or_default()))
+        self.review(Resource::of::<SelfSubjectReview>(), json!({})).await.map(Principal::reviewed)
     }
 
     async fn may_impersonate(&self, mut attributes: Value) -> Result<bool, Error> {

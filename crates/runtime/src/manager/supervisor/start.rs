@@ -45,6 +45,7 @@ impl Supervisor {
             history: &self.caches.history,
             workers: workers.clone(),
             accounts: accounts.collect(),
+            relays: manager.program_is_fit.is_some(),
             controllers: names.filter(|_| manager.is_stock).collect(),
             field_manager: manager.field_manager_of("leader-election"),
         };
@@ -174,7 +175,8 @@ impl Supervisor {
     /// Waits for the term to begin.
     async fn win(&self, manager: &Manager) {
         let Some(campaign) = &self.campaign else { return };
-        let acquisition = campaign.win().await;
+        let is_fit = manager.program_is_fit.clone().unwrap_or_else(|| tokio::sync::watch::channel(true).1);
+        let acquisition = campaign.win(is_fit).await;
         let catching_up =
             handover::catch_up(self.caches.clone(), campaign.clone(), acquisition.clone()).await;
         self.workers.spawn_until_stopped("catching up", catching_up);
