@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::schedule::Fault;
+use super::scheduling;
 use crate::harness::{Cluster, LeaseRecord, PATIENCE, Proxy, Replica, read_audit};
 
 /// Stock's. Regent has the default timing and a quick takeover.
@@ -30,6 +31,13 @@ pub enum Build {
     Stock,
 }
 
+/// What the members are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component {
+    ControllerManager,
+    Scheduler,
+}
+
 /// One process. It has a proxy of its own, so its source address names it in the audit logs.
 pub struct Member {
     pub build: Build,
@@ -41,6 +49,7 @@ pub struct Member {
 
 pub struct Arena<'a> {
     pub cluster: &'a Cluster,
+    component: Component,
     pub members: Vec<Rc<Member>>,
     /// By exit code, which is `None` for a death by signal.
     pub exits: BTreeMap<(Build, Option<i32>), usize>,
@@ -65,9 +74,10 @@ pub struct Arena<'a> {
 }
 
 impl<'a> Arena<'a> {
-    pub fn new(cluster: &'a Cluster, seed: u64) -> Self {
+    pub fn new(cluster: &'a Cluster, component: Component, seed: u64) -> Self {
         Self {
             cluster,
+            component,
             members: Vec::new(),
             exits: BTreeMap::new(),
             crashes: Vec::new(),
@@ -96,16 +106,19 @@ impl<'a> Arena<'a> {
         let server = self.random.usize(..self.offsets.len());
         let proxy = self.cluster.proxy_preferring(server);
         let launch = match build {
-            Build::Regent => self.cluster.regent(),
-            Build::Unfenced => self.cluster.regent().flag("--fencing=off"),
-            Build::Stock => self.cluster.stock().flag(STOCKS_CONTROLLERS),
+            _ if self.component == Component::Scheduler => {
+                scheduling::launch(self.cluster, build, &proxy).await
+            }
+            Build::Regent => self.cluster.regent().via(&proxy),
+            Build::Unfenced => self.cluster.regent().via(&proxy).flag("--fencing=off"),
+            Build::Stock => self.cluster.stock().via(&proxy).flag(STOCKS_CONTROLLERS),
         };
         let launch = match build {
             _ if self.has_long_leases => launch.timing(LONG_TIMING),
             Build::Stock => launch.timing(STOCKS_TIMING),
             _ => launch.flag("--takeover-after=2s"),
         };
-        let replica = launch.via(&proxy).start().await;
+        let replica = launch.start().await;
         self.builds.insert(proxy.source(), build);
         Rc::new(Member { build, replica, proxy, server })
     }

@@ -4,6 +4,7 @@ mod arena;
 mod fault;
 mod judge;
 mod schedule;
+mod scheduling;
 mod summary;
 mod witness;
 mod workload;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use regent::sandbox::{ControlPlane, Signal};
 
 use crate::harness::{Check, Cluster, eventually, holds};
-use arena::{Arena, Build};
+use arena::{Arena, Build, Component};
 use judge::{Outcome, Verdict, Writer};
 use summary::Summary;
 use workload::Workload;
@@ -27,8 +28,12 @@ fn setting(name: &str) -> Option<u64> {
     )
 }
 
-async fn fenced_cluster(extra_api_servers: u8) -> Cluster {
+async fn fenced_cluster(component: Component, extra_api_servers: u8) -> Cluster {
     let cluster = Cluster::start(ControlPlane::builder().extra_api_servers(extra_api_servers)).await;
+    if component == Component::Scheduler {
+        scheduling::prepare(&cluster).await;
+        return cluster;
+    }
     cluster.install_fence().await;
     cluster.with_nodes(1).await
 }
@@ -49,14 +54,23 @@ async fn under_load<T>(
 
 #[tokio::test]
 async fn no_stale_write_commits_and_the_workload_converges() {
+    run(Component::ControllerManager).await;
+}
+
+#[tokio::test]
+async fn a_guarded_scheduler_commits_no_stale_write_and_binds_every_pod() {
+    run(Component::Scheduler).await;
+}
+
+async fn run(component: Component) {
     let seed = setting("REGENT_CHAOS_SEED").unwrap_or_else(|| fastrand::u64(..));
     let (faults, part) = (setting("REGENT_CHAOS_FAULTS"), setting("REGENT_CHAOS_PART"));
     let earlier = faults.zip(part).map_or(0, |(faults, part)| faults * part) as usize;
     let schedule = schedule::draw(seed, faults.map(|faults| earlier + faults as usize)).split_off(earlier);
     println!("REGENT_CHAOS_SEED={seed} REGENT_CHAOS_FAULTS={}", schedule.len());
-    let cluster = fenced_cluster(1).await;
-    let workload = Workload::create(&cluster).await;
-    let mut arena = Arena::new(&cluster, seed ^ earlier as u64);
+    let cluster = fenced_cluster(component, 1).await;
+    let workload = Workload::create(&cluster, component).await;
+    let mut arena = Arena::new(&cluster, component, seed ^ earlier as u64);
     let (start, mut summary) = (Instant::now(), Summary::default());
     under_load(&cluster, &workload, seed, async {
         arena.enter(&[Build::Regent; 3]).await;
@@ -110,9 +124,9 @@ async fn no_stale_write_commits_and_the_workload_converges() {
 }
 
 async fn is_caught(build: Build, writer: Writer) {
-    let cluster = fenced_cluster(0).await;
-    let workload = Workload::create(&cluster).await;
-    let mut arena = Arena::new(&cluster, 0);
+    let cluster = fenced_cluster(Component::ControllerManager, 0).await;
+    let workload = Workload::create(&cluster, Component::ControllerManager).await;
+    let mut arena = Arena::new(&cluster, Component::ControllerManager, 0);
     let is_caught = |arena: &Arena<'_>| -> Check {
         let verdict = Verdict::of(&arena.audit_logs());
         holds!(verdict.count(|other| other == writer, Outcome::Violation) > 0, "{verdict}")
@@ -145,7 +159,7 @@ async fn the_judge_catches_regent_with_fencing_off() {
 #[tokio::test]
 async fn a_takeover_that_no_fault_explains_is_counted_as_needless() {
     let cluster = Cluster::dedicated().await;
-    let mut arena = Arena::new(&cluster, 0);
+    let mut arena = Arena::new(&cluster, Component::ControllerManager, 0);
     arena.enter(&[Build::Regent; 2]).await;
     let leader = arena.leader().await;
     leader.replica.signal(Signal::Kill);

@@ -11,8 +11,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::arena::Arena;
-use super::witness;
+use super::arena::{Arena, Component};
+use super::{scheduling, witness};
 use crate::harness::{Check, Cluster, PATIENCE, ensure};
 
 const SETS: [&str; 3] = ["a", "b", "c"];
@@ -25,14 +25,17 @@ const REQUEST_LIMIT: Duration = Duration::from_millis(500);
 const REST: Duration = Duration::from_secs(3);
 
 pub struct Workload {
+    component: Component,
     /// One for each API server.
     clients: Vec<Client>,
 }
 
 impl Workload {
-    pub async fn create(cluster: &Cluster) -> Self {
-        let workload = Self { clients: cluster.api_servers().iter().map(witness::client).collect() };
-        for name in SETS.into_iter().chain([DEPLOYMENT]) {
+    pub async fn create(cluster: &Cluster, component: Component) -> Self {
+        let workload =
+            Self { component, clients: cluster.api_servers().iter().map(witness::client).collect() };
+        for name in SETS.into_iter().chain([DEPLOYMENT]).filter(|_| component == Component::ControllerManager)
+        {
             apply(&workload.clients[0], name, 1, 0).await.unwrap();
         }
         workload
@@ -45,6 +48,7 @@ impl Workload {
             let (set, replicas) = (SETS[random.usize(..SETS.len())], random.i32(1..=MOST_PODS));
             let change = async {
                 match random.u8(..40) {
+                    _ if self.component == Component::Scheduler => scheduling::change(client).await,
                     0 => sets(client).delete(set, &Default::default()).await.map(drop),
                     1 => {
                         image = (image + 1) % 3;
@@ -79,6 +83,9 @@ impl Workload {
 
     async fn census(&self) -> Check<usize> {
         let client = &self.clients[0];
+        if self.component == Component::Scheduler {
+            return scheduling::census(client).await;
+        }
         let deployment = Api::<Deployment>::default_namespaced(client.clone()).get(DEPLOYMENT).await?;
         let deployment = deployment.spec.unwrap_or_default();
         let (mut wanted, mut rolled_out) = (BTreeMap::new(), Vec::new());

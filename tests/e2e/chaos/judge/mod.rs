@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use jiff::SignedDuration;
 
+use super::scheduling::BARE_USER;
 use super::summary::Summary;
 use crate::harness::{AuditEvent, read_audit};
 use evidence::{History, Proofs, Term};
@@ -94,6 +95,7 @@ impl Writer {
         match Term::stamped_on(write) {
             Some(_) => Self::Stamped,
             None if write.user_agent.starts_with("kube-controller-manager/") => Self::Stock,
+            None if write.user.username == BARE_USER => Self::Stock,
             None => Self::Unstamped,
         }
     }
