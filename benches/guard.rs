@@ -12,14 +12,16 @@ mod options;
 #[path = "stock/usage.rs"]
 mod usage;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use harness::{Cluster, Launch, MANAGER_LEASE, Replica, SCHEDULER_LEASE, pod_for, scheduler_user, unique};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
 use kube::Api;
 use kube::api::{ListParams, WatchEvent, WatchParams};
+use parking_lot::Mutex;
 use regent::sandbox::{ControlPlane, Signal, User};
 use serde_json::json;
 use tokio::time::sleep;
@@ -89,10 +91,23 @@ async fn arrivals(cluster: &Cluster, fields: &str) -> impl Stream<Item = ()> + U
     let pods = cluster.api::<Pod>("default");
     let version =
         pods.list_metadata(&ListParams::default().limit(1)).await.unwrap().metadata.resource_version;
-    let events =
-        pods.watch_metadata(&WatchParams::default().fields(fields), &version.unwrap()).await.unwrap();
-    let added = events.try_filter(|event| std::future::ready(matches!(event, WatchEvent::Added(_))));
-    added.map(|event| drop(event.unwrap())).boxed()
+    let (position, fields) = (Arc::new(Mutex::new(version.unwrap())), WatchParams::default().fields(fields));
+    // The server ends a watch whose reader falls behind in a burst.
+    let watches = stream::repeat((pods, fields, position.clone())).then(async |(pods, fields, position)| {
+        let from = position.lock().clone();
+        pods.watch_metadata(&fields, &from).await.unwrap()
+    });
+    let added = watches.flatten().filter_map(move |event| {
+        std::future::ready(
+            match event.unwrap() {
+                WatchEvent::Added(pod) => Some(pod.metadata.resource_version.unwrap()),
+                WatchEvent::Error(status) => panic!("the watch of pods failed: {status}"),
+                _ => None,
+            }
+            .map(|version| *position.lock() = version),
+        )
+    });
+    added.boxed()
 }
 
 /// Sends SIGTERM, and returns when the program has ended, so that only its successor can do what is then asked for.

@@ -103,7 +103,7 @@ pub async fn run(mut manager: Manager, options: Options) -> Result<ExitCode, Err
         lease: PlayedLease::new(options.lease),
         setup: Setup::default(),
         watches: Arc::default(),
-        writes: Default::default(),
+        writes: writes::Writes::new(),
     });
     let term =
         Term { proxy: proxy.clone(), program: program.clone(), tree: tree.clone(), expiry: options.expiry };

@@ -98,7 +98,7 @@ impl Proxy {
             self.relay.until_writes_go().await;
         }
         // Counted before the check, so that the end of the term either waits for it or has refused it.
-        let counted = self.writes.begin();
+        let counted = self.writes.begin().await;
         if !self.lease.is_held() {
             self.setup.saw_refused_write(&request, &self.lease);
             return Err(Refusal::NotLeading);
@@ -106,9 +106,7 @@ impl Proxy {
         let (tell, answer) = oneshot::channel();
         // On a task of its own, so that we learn the outcome even if the program has given up or died.
         scope.spawn_until_stopped("a write", async move {
-            let outcome = sender.write(request).await;
-            counted.finish(&outcome);
-            let _ = tell.send(outcome);
+            let _ = tell.send(counted.run(sender.write(request)).await);
         });
         Ok(answer.await.unwrap_or(Err(api::Error::Unanswered("the guard is stopping".into())))?)
     }

@@ -39,8 +39,20 @@ async fn guarded_stock_works_as_its_own_accounts_and_commits_no_stale_write() {
     eventually("the fence has refused the late pod", is_refused).await;
     assert_eq!(cluster.pod_creations(&namespace).len(), 4);
 
-    successor.signal(Signal::Terminate);
-    assert_eq!(successor.exit_code().await, Some(0));
+    let (third_link, frozen) = (cluster.proxy(), successor);
+    let last = start(&third_link).await;
+    cluster.create::<ReplicaSet>(&namespace, workload("many", 200)).await;
+    eventually("it is at work", async || holds!(other_link.seen(&Match::write("/pods")).len() > 5)).await;
+    frozen.signal(Signal::Stop);
+    last.leads().await;
+    let taken = seat.writes().into_iter().find(|write| write.source() == third_link.source()).unwrap();
+    frozen.signal(Signal::Continue);
+    assert_eq!(frozen.exit_code().await, Some(3));
+    let committed = cluster.audit().into_iter().filter(|it| it.is_work() && it.succeeded());
+    assert!(committed.filter(|it| it.source() == other_link.source()).all(|it| it.received < taken.received));
+
+    last.signal(Signal::Terminate);
+    assert_eq!(last.exit_code().await, Some(0));
     assert_eq!(seat.holder().await, "");
-    assert!(![leader, successor].iter().any(|guard| guard.log().contains("only the local gate")));
+    assert!(![leader, frozen, last].iter().any(|guard| guard.log().contains("only the local gate")));
 }
