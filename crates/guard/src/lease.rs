@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use regent_runtime::Key;
 use regent_runtime::unstable::relay::Answer;
-use regent_runtime::unstable::transcribe_object;
+use regent_runtime::unstable::to_json;
 use regent_runtime::view::protobuf::{Field, Message, Type};
 use serde::Deserialize;
 use serde_json::json;
@@ -197,9 +197,7 @@ impl State {
 }
 
 fn decode(body: &[u8]) -> Option<Claim> {
-    let mut transcribed = Vec::new();
-    let is_protobuf = transcribe_object(body, CLAIM, &mut transcribed).is_ok();
-    serde_json::from_slice(if is_protobuf { &transcribed } else { body }).ok().map(|Sent { spec }| spec)
+    serde_json::from_slice(&to_json(body, CLAIM)).ok().map(|Sent { spec }| spec)
 }
 
 #[cfg(test)]

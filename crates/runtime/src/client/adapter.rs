@@ -1,12 +1,11 @@
 //! A [`Client`] as an ordinary `kube::Client`.
 
-use http::header::UPGRADE;
 use http::{Method, Request, Response};
 use http_body_util::{Either, Full};
 use tower::BoxError;
 
-use super::Client;
 use super::send::MAX_THROTTLED_RETRIES;
+use super::{Client, is_upgrade};
 
 impl Client {
     /// kube's own stack is left out: it retries beneath any layer that we could add.
@@ -22,7 +21,7 @@ impl Client {
                 let request = Request::from_parts(head, body.collect_bytes().await?);
                 let whole = match request.method() {
                     _ if client.0.stand_in.is_some() => client.fetch(request).await?,
-                    _ if request.headers().contains_key(UPGRADE) => client.upgrade(&request).await?,
+                    _ if is_upgrade(&request) => client.upgrade(&request).await?,
                     method if method.is_safe() => {
                         return Ok(client.send(&request, MAX_THROTTLED_RETRIES).await?.map(Either::Left));
                     }

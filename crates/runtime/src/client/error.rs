@@ -9,7 +9,7 @@ use http::{HeaderMap, Response, StatusCode};
 use kube::core::Status;
 
 use super::precondition::Doubt;
-use super::protobuf::transcribe_object;
+use super::protobuf::to_json;
 use crate::json::DecodeError;
 
 /// A server, or a proxy before it, must not be able to put work off for good.
@@ -49,10 +49,7 @@ impl Error {
     pub(super) fn refused(response: &Response<Bytes>) -> Self {
         let code = response.status();
         // A caller that asks for protobuf gets its refusals in that too, the fence's among them.
-        let mut transcribed = Vec::new();
-        let is_protobuf = transcribe_object(response.body(), &[], &mut transcribed).is_ok();
-        let json = if is_protobuf { &transcribed[..] } else { response.body() };
-        let mut status: Status = serde_json::from_slice(json).unwrap_or_default();
+        let mut status: Status = serde_json::from_slice(&to_json(response.body(), &[])).unwrap_or_default();
         status.code = code.as_u16();
         if let Some(seconds) = retry_after_seconds(response.headers()) {
             status.details = status.details.or_else(|| serde_json::from_str("{}").ok());

@@ -54,6 +54,8 @@ pub(crate) use stamp::{
     HOLDER_EXTRA, LEASE_EXTRA, Principal, Stamp, Stamping, TERM_EXTRA, is_impersonation_refusal,
 };
 pub(crate) use unanswered::DOUBT;
+#[doc(hidden)]
+pub use upgrade::is_upgrade;
 
 #[cfg(test)]
 mod tests;

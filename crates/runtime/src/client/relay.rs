@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::bearer::Bearer;
 use super::limiter::RequestLimiter;
 use super::send::{Identity, Parts, Route};
+use super::upgrade::is_upgrade;
 use super::write::Leadership;
 use super::{Client, Cluster, Error, Gate, Stamping};
 
@@ -107,10 +108,6 @@ impl Sender {
             false => self.gated.fetch(request).await.map(whole),
         }
     }
-}
-
-pub fn is_upgrade<B>(request: &Request<B>) -> bool {
-    request.headers().contains_key(http::header::UPGRADE)
 }
 
 pub fn whole(response: Response<Bytes>) -> Answer {

@@ -17,6 +17,11 @@ use super::send::collect;
 use super::unanswered::UnderWay;
 use super::{Client, Error, Gate, Passage, REQUEST_TIMEOUT};
 
+/// Whether it asks to change the protocol, as for exec.
+pub fn is_upgrade<B>(request: &Request<B>) -> bool {
+    request.headers().contains_key(http::header::UPGRADE)
+}
+
 impl Client {
     /// On a connection of its own, which the answer's extensions hand to the caller.
     pub(super) async fn upgrade(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, Error> {

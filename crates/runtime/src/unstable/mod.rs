@@ -7,7 +7,7 @@ mod late;
 pub use late::{LateCache, LateCaches};
 use regent_base::lifecycle::{Exit, Notifier, Tree};
 
-pub use crate::client::protobuf::{OR_JSON, transcribe_object};
+pub use crate::client::protobuf::{OR_JSON, to_json, transcribe_object};
 pub use crate::election::TimingError;
 pub use crate::manager::inspector::{Inspector, Review};
 pub use crate::reconcile::SPAN_TARGET;
@@ -19,8 +19,8 @@ pub mod kubeconfig {
 
 pub mod relay {
     pub use crate::cache::relayed::{WatchReader, newest_version};
-    pub use crate::client::Address;
-    pub use crate::client::relay::{Answer, Relay, Sender, is_upgrade, whole};
+    pub use crate::client::relay::{Answer, Relay, Sender, whole};
+    pub use crate::client::{Address, is_upgrade};
 }
 
 pub mod serve {

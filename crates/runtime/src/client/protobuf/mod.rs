@@ -11,6 +11,8 @@ mod tests;
 mod transcribe;
 mod wire;
 
+use std::borrow::Cow;
+
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Request};
 pub(crate) use stream::{Frames, ListPart, ListParts};
@@ -43,6 +45,12 @@ pub fn transcribe_object(sent: &[u8], message: Message, json: &mut Vec<u8>) -> R
     let envelope = sent.strip_prefix(MAGIC).ok_or(Malformed)?;
     let is_status = bytes_of(bytes_of(envelope, 1)?, 2)? == b"Status";
     transcribe(bytes_of(envelope, 2)?, if is_status { meta::STATUS } else { message }, json)
+}
+
+/// A body that may be in either form. One that is not an object in protobuf is left as it is.
+pub fn to_json(sent: &[u8], message: Message) -> Cow<'_, [u8]> {
+    let mut json = Vec::new();
+    transcribe_object(sent, message, &mut json).map_or(sent.into(), |()| json.into())
 }
 
 /// Appends a watch's event to `json`, as a JSON watch would have it.
