@@ -16,6 +16,16 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: ["*/*"]
+    # The controllers neither renew Leases nor bind pods, so the server is spared the policy for those.
+    excludeResourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [leases]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [pods/binding]
   # The whole test is here, because the server copies the object for each stage of a policy that it reaches.
   # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
   matchConditions:

@@ -10,6 +10,19 @@ use crate::election::Election;
 
 const DENIAL: &str =
     "the term of this write is over: the Lease has been released or has passed to another holder";
+/// Most of a quiet cluster's writes are renewals of Leases. The built-in controllers bind no pod and renew no Lease
+/// under a stamp, but an operator or a guarded scheduler may.
+const NOT_THE_CONTROLLERS_WRITES: &str = r#"
+    # The controllers neither renew Leases nor bind pods, so the server is spared the policy for those.
+    excludeResourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [leases]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [pods/binding]"#;
 const LONGEST_NAME: usize = 253;
 
 /// The YAML that installs the fence: an admission policy, its binding, and the right to stamp writes.
@@ -81,6 +94,7 @@ impl FenceManifest {
         let name = quoted(&policy_name(&self.lease));
         let (lease_namespace, lease_name) = (quoted(&self.lease.namespace), quoted(&self.lease.name));
         let lease = quoted(&self.lease.to_string());
+        let exclusions = if self.accounts.is_empty() { "" } else { NOT_THE_CONTROLLERS_WRITES };
         write!(
             f,
             "\
@@ -101,7 +115,7 @@ spec:
       - apiGroups: [\"*\"]
         apiVersions: [\"*\"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [\"*/*\"]
+        resources: [\"*/*\"]{exclusions}
   # The whole test is here, because the server copies the object for each stage of a policy that it reaches.
   # A server whose copy of the Lease is older than the term cannot judge it, and must not refuse it.
   matchConditions:
