@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use regent::sandbox::Signal;
+use regent::sandbox::{Signal, User};
 use serde_json::json;
 
 use crate::plot::{self, Curve};
@@ -67,6 +67,9 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     put("Of those, for events", first.events - idle.events);
     put("The server's CPU for them (s)", first.server_cpu - idle.server_cpu);
     stage.keep_request_counts(&format!("growth-{build:?}")).await;
+    for (about, words) in [("one Deployment", &["deploy/web-0"][..]), ("the Namespace", &[])] {
+        put(&format!("`regent why` about {about}, at worst of five (ms)"), slowest_answer(&stage, words).await);
+    }
     let (_, second) = roll_out(deployments..2 * deployments).await;
     let growth = (second.manager.peak - first.manager.peak) * BYTES_PER_MEBIBYTE;
     put("Memory for each further pod (KB)", growth / 1000. / f64::from(pods));
@@ -83,6 +86,17 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     put("Cold start to the first pod (s)", seconds);
     put("The server's CPU for that start (s)", stage.comes_to_rest(&cold).await.server_cpu - before);
     curve
+}
+
+async fn slowest_answer(stage: &Stage, words: &[&str]) -> f64 {
+    let (mut why, mut slowest) = (tokio::process::Command::new(crate::harness::regent()), 0_f64);
+    why.env("KUBECONFIG", stage.kubeconfig(&User::admin()).unwrap()).arg("why").args(words);
+    for _ in 0..5 {
+        let (start, output) = (Instant::now(), why.output().await.unwrap());
+        assert!(output.status.success(), "{output:?}");
+        slowest = slowest.max(start.elapsed().as_secs_f64() * 1000.);
+    }
+    slowest
 }
 
 /// The least that a rollout can take: its Deployments, ReplicaSets and pods, with no status and no event.

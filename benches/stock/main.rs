@@ -32,11 +32,12 @@ async fn main() {
     let defaults = [
         ("--deployments", 500),
         ("--nodes", 1000),
+        ("--rounds", 4),
         ("--writes", 1000),
         ("--large", 150_000),
         ("--seconds", 1800),
     ];
-    let Some((parts, [deployments, nodes, writes, pods, seconds])) =
+    let Some((parts, [deployments, nodes, rounds, writes, pods, seconds])) =
         options::read_with_parts(&PARTS, defaults)
     else {
         return;
@@ -47,7 +48,7 @@ async fn main() {
         let plot = directory.join(format!("{part}.svg"));
         let table = match part {
             "growth" => growth::run(deployments, &plot).await.to_string(),
-            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most")).await.to_string(),
+            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most"), rounds).await.to_string(),
             "server" => server::run(writes).await,
             "large" => large::run(pods, &plot).await.to_string(),
             _ => churn::run(seconds).await.to_string(),

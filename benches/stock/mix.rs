@@ -20,10 +20,12 @@ use crate::usage::Usage;
 const NODES_PER_DEPLOYMENT: u16 = 10;
 const COMPLETIONS: u32 = 10;
 
-pub async fn run(nodes: u16) -> Table {
+pub async fn run(nodes: u16, rounds: u32) -> Table {
     let deployments = u32::from(nodes.div_ceil(NODES_PER_DEPLOYMENT));
     let mut table = Table::new(format!("{nodes} nodes, {deployments} Services"));
-    for build in [Build::Stock, Build::Regent] {
+    // Each goes first in turn, so that a machine that speeds up or slows down favours neither.
+    let turns = [Build::Stock, Build::Regent, Build::Regent, Build::Stock].into_iter().cycle();
+    for build in turns.take(2 * rounds as usize) {
         let stage = furnished(nodes).await;
         let (leader, standby) = (stage.leader(build).await, stage.standby(build).await);
         let (before, idle) = (stage.reading(&leader).await, Usage::of(standby.pid()));

@@ -6,7 +6,7 @@ use crate::stage::Build;
 
 pub struct Table {
     title: String,
-    rows: Vec<(String, [Option<f64>; 2])>,
+    rows: Vec<(String, [Vec<f64>; 2])>,
 }
 
 impl Table {
@@ -14,15 +14,15 @@ impl Table {
         Self { title, rows: Vec::new() }
     }
 
-    /// Shows it as progress too.
+    /// Shows it as progress too. A row that gets several rounds shows their mean, and the range of their ratios.
     pub fn put(&mut self, build: Build, row: impl Into<String>, figure: f64) {
         let row = row.into();
         eprintln!("  {build:?}: {row}: {}", rounded(figure));
         let at = self.rows.iter().position(|(name, _)| *name == row).unwrap_or_else(|| {
-            self.rows.push((row, [None; 2]));
+            self.rows.push((row, Default::default()));
             self.rows.len() - 1
         });
-        self.rows[at].1[build as usize] = Some(figure);
+        self.rows[at].1[build as usize].push(figure);
     }
 }
 
@@ -35,11 +35,14 @@ fn rounded(figure: f64) -> String {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "| {} | stock | Regent | ratio |\n|---|---|---|---|", self.title)?;
-        for (name, [stock, regent]) in &self.rows {
-            let ratio = regent.zip(*stock).map(|(regent, stock)| regent / stock).filter(|it| it.is_finite());
-            let [stock, regent, ratio] =
-                [*stock, *regent, ratio].map(|it| it.map(rounded).unwrap_or_default());
-            writeln!(f, "| {name} | {stock} | {regent} | {ratio} |")?;
+        for (name, rounds) in &self.rows {
+            let ratios = rounds[1].iter().zip(&rounds[0]).map(|(regent, stock)| regent / stock);
+            let range = ratios.clone().reduce(f64::min).zip(ratios.reduce(f64::max)).filter(|(least, most)| least < most);
+            let range = range.map(|(least, most)| format!(" ({} to {})", rounded(least), rounded(most))).unwrap_or_default();
+            let [stock, regent] = rounds.each_ref().map(|all| (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64));
+            let ratio = regent.zip(stock).map(|(regent, stock)| regent / stock).filter(|it| it.is_finite());
+            let [stock, regent, ratio] = [stock, regent, ratio].map(|it| it.map(rounded).unwrap_or_default());
+            writeln!(f, "| {name} | {stock} | {regent} | {ratio}{range} |")?;
         }
         Ok(())
     }

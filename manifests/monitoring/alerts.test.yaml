@@ -142,3 +142,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: regent-host, instance: h, name: etcd, state: gave-up}
             exp_annotations: {summary: Restarts have not repaired etcd on h.}
+
+  - name: a key that keeps failing is reported, but not one that was mended, nor a shadow's
+    interval: 1m
+    input_series:
+      - {series: 'regent_reconcile_longest_failure_seconds{job="regent", instance="a", controller="lasting"}', values: 0+60x40}
+      - {series: 'regent_reconcile_longest_failure_seconds{job="regent", instance="a", controller="mended"}', values: 0+60x20 0x20}
+      - {series: 'regent_reconcile_longest_failure_seconds{job="regent", instance="s", controller="lasting"}', values: 0+60x40}
+      - {series: 'regent_shadow_mode{job="regent", instance="s"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: RegentKeyFailing, eval_time: 29m}
+      - alertname: RegentKeyFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: regent, instance: a, controller: lasting}
+            exp_annotations: {summary: lasting has failed on one key for over 30 minutes on a.}

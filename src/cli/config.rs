@@ -39,6 +39,7 @@ pub(super) struct Config {
     pub(super) authentication_kubeconfig: Option<PathBuf>,
     pub(super) authorization_kubeconfig: Option<PathBuf>,
     pub(super) verbosity: u32,
+    pub(super) serves_debug: bool,
     pub(super) log_format: log::Format,
     /// Each flag's values as they were given, or its default.
     pub(super) values: HashMap<&'static str, Vec<String>>,

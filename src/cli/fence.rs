@@ -20,6 +20,13 @@ pub(super) fn run(arguments: &[OsString]) -> Exit {
     })
 }
 
+/// The one that `regent fence manifest` prints by default.
+#[cfg(target_os = "linux")]
+pub(super) fn for_stocks_place() -> FenceManifest {
+    let manifest = FenceManifest::new(&Election::new("kube-system", "kube-controller-manager"), STOCK_USER);
+    with_service_accounts(manifest, service_accounts())
+}
+
 fn command() -> Command {
     let option = |name: &'static str, value: &'static str, help: &'static str| {
         Arg::new(name).long(name).value_name(value).help(help)

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use regent_runtime::unstable::kubeconfig::{load, load_default, proxied, server_url};
+use regent_runtime::unstable::kubeconfig::{load, load_personal, proxied, server_url};
 
 use super::config::Config;
 use super::flags::UsageError;
@@ -30,13 +30,19 @@ pub(super) fn delegate(
 }
 
 /// For commands that a person runs, which do follow `$KUBECONFIG`.
-pub(super) fn personal(path: Option<&PathBuf>) -> Result<kube::Config, UsageError> {
-    match path {
-        Some(path) => from_file("kubeconfig", path, None),
-        None => load_default().map_err(|error| {
-            UsageError::flag("kubeconfig", format!("cannot use the default one: {error}; name a file"))
-        }),
-    }
+pub(super) fn personal(path: Option<&PathBuf>, context: Option<&str>) -> Result<kube::Config, UsageError> {
+    load_personal(path.map(PathBuf::as_path), context).map_err(|error| {
+        let remedy = if context.is_some() { "; or check --context" } else { "" };
+        UsageError::flag(
+            "kubeconfig",
+            match path {
+                Some(path) => {
+                    format!("cannot use {}: {error}; name a valid kubeconfig file{remedy}", path.display())
+                }
+                None => format!("cannot use the default one: {error}; name a file{remedy}"),
+            },
+        )
+    })
 }
 
 fn in_cluster(flag: &'static str) -> Result<Option<kube::Config>, UsageError> {

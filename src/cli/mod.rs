@@ -26,6 +26,7 @@ mod static_libc;
 mod status;
 mod subcommand;
 mod table;
+mod why;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -47,6 +48,9 @@ pub fn main() -> ExitCode {
     static_libc::use_built_in_sources();
     let mut arguments = std::env::args_os();
     let program = std::path::PathBuf::from(arguments.next().unwrap_or_default());
+    if program.file_stem().is_some_and(|name| name == why::PLUGIN) {
+        return why::run("kubectl why", &Vec::from_iter(arguments)).into();
+    }
     if !program.ends_with(go_runner::NAME) {
         return dispatch(arguments.collect());
     }
@@ -71,6 +75,7 @@ fn dispatch(arguments: Vec<OsString>) -> ExitCode {
         "fence" => fence::run(rest),
         "host" => host::run(rest),
         "status" => status::run(rest),
+        "why" => why::run("regent why", rest),
         "help" if rest.first().is_some_and(|topic| topic == "version") => print(&flags::help()),
         "help" => return dispatch(with("--help")),
         "version" => manage(with("--version")),

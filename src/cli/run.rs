@@ -132,6 +132,7 @@ pub(super) fn equip(
             kubeconfig::delegate("authentication-kubeconfig", &config.authentication_kubeconfig)?,
             kubeconfig::delegate("authorization-kubeconfig", &config.authorization_kubeconfig)?,
             configz,
+            if config.serves_debug { log.routes() } else { Default::default() },
         )?;
     }
     process_metrics::register(manager.registry())?;

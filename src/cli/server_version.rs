@@ -130,7 +130,7 @@ impl Follower {
     }
 }
 
-fn release(json: &[u8]) -> Option<Release> {
+pub(super) fn release(json: &[u8]) -> Option<Release> {
     let Info { major, minor, emulation_minor, .. } = serde_json::from_slice(json).ok()?;
     format!("{major}.{}", emulation_minor.filter(|it| !it.is_empty()).unwrap_or(minor)).parse().ok()
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use http::{StatusCode, Uri};
+use regent_base::duration::brief;
 use regent_base::lifecycle::Exit;
 use regent_base::reload::{certificates, read_file};
 use regent_runtime::unstable;
-use regent_runtime::unstable::status::{Compatibility, ControllerReport, Report};
+use regent_runtime::unstable::status::{Compatibility, ControllerReport, KeyState, Report, StuckKey};
 
 use super::flags::UsageError;
 use super::kubeconfig;
@@ -22,13 +23,12 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) fn run(arguments: &[OsString]) -> Exit {
     subcommand::run(command(), arguments, |matches| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let json = runtime.map_err(|error| Failure::Other(error.to_string()))?.block_on(fetch(matches))?;
+        let json = subcommand::block_on(fetch(matches))?;
         let malformed = |_| Failure::Other("the answer is not Regent's status; check --url".into());
         Ok(match matches.get_one::<String>("output").map(String::as_str) {
             // Not through our own type, so that a newer replica's fields are shown too.
             Some("json") => {
-                format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&json).map_err(malformed)?)
+                super::table::json(&serde_json::from_slice::<serde_json::Value>(&json).map_err(malformed)?)
             }
             _ => table(&serde_json::from_slice(&json).map_err(malformed)?),
         })
@@ -88,7 +88,7 @@ fn connection(matches: &ArgMatches) -> Result<kube::Config, UsageError> {
         url.scheme_str() == Some("https") && url.authority().is_some_and(|host| !host.as_str().contains('@'))
     });
     let url = url.ok_or(UsageError::flag("url", "use a URL such as https://127.0.0.1:10257"))?;
-    let personal = kubeconfig::personal(matches.get_one::<PathBuf>("kubeconfig"))?;
+    let personal = kubeconfig::personal(matches.get_one::<PathBuf>("kubeconfig"), None)?;
     let mut config = kube::Config::new(url);
     (config.auth_info, config.root_cert) = (personal.auth_info, personal.root_cert);
     if let Some(path) = matches.get_one::<PathBuf>("certificate-authority") {
@@ -135,6 +135,7 @@ fn table(report: &Report) -> String {
     let rows: Vec<_> = std::iter::once(heading).chain(report.controllers.iter().map(row)).collect();
     let mut text =
         format!("{}\n{}", columns(&summary.map(|(name, value)| [name.into(), value])), columns(&rows));
+    text += &stuck(report);
     let shortfalls = report.kubernetes.iter().flat_map(|it| &it.shortfalls);
     let shortfalls = Vec::from_iter(shortfalls.map(|shortfall| ["Warning:".into(), shortfall.clone()]));
     if !shortfalls.is_empty() {
@@ -149,6 +150,26 @@ fn table(report: &Report) -> String {
         text += &format!("\nShadow: {shadow}\n{}", columns(&writes));
     }
     text
+}
+
+fn stuck(report: &Report) -> String {
+    let caches = ("cache", &report.failing_caches, report.failing_caches_omitted);
+    let controllers =
+        report.controllers.iter().map(|it| (&*it.name, &it.activity.stuck, it.activity.stuck_omitted));
+    let (mut rows, mut omissions) =
+        (vec![["STUCK IN", "KEY", "STATE", "FOR", "NEXT TRY", "REASON"].map(String::from)], Vec::new());
+    let time = |seconds| brief(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    for (owner, keys, omitted) in [caches].into_iter().chain(controllers) {
+        rows.extend(keys.iter().map(|StuckKey { key, state, reason, seconds, retry_seconds }| {
+            let state = if *state == KeyState::Failing { "failing" } else { "waiting" };
+            let next = retry_seconds.map_or("on a change".into(), |left| format!("in {}", time(left)));
+            [owner.into(), key.clone(), state.into(), time(*seconds), next, reason.clone()]
+        }));
+        omissions.extend((omitted > 0).then(|| {
+            [format!("{owner} has {omitted} more, which are newer; `regent why -A` lists all that is stuck")]
+        }));
+    }
+    if rows.len() == 1 { String::new() } else { format!("\n{}{}", columns(&rows), columns(&omissions)) }
 }
 
 fn releases(Compatibility { server, behaves_as, .. }: &Compatibility) -> String {

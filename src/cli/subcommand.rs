@@ -27,6 +27,15 @@ pub(super) fn run(
     parse(command, arguments).map_or_else(|exit| exit, |matches| conclude(answer(&matches)))
 }
 
+pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::Other(format!("cannot start a runtime: {error}")))?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for blocking work, such as a name lookup that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
 /// The error is for when help or a complaint has been printed instead.
 pub(super) fn parse(command: Command, arguments: &[OsString]) -> Result<ArgMatches, Exit> {
     let name = command.get_name().to_owned();

@@ -1,4 +1,4 @@
-//! Tables for a terminal.
+//! Tables and JSON for a terminal.
 
 use regent_base::log::one_line;
 
@@ -11,4 +11,9 @@ pub(super) fn columns<const N: usize>(rows: &[[String; N]]) -> String {
         row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect::<String>() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// JSON may leave some control characters as they are.
+pub(super) fn json(value: &impl serde::Serialize) -> String {
+    format!("{:#}", serde_json::json!(value)).lines().map(|line| one_line(line) + "\n").collect()
 }

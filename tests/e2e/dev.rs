@@ -7,7 +7,7 @@ use regent::sandbox::{Process, Program};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
-use crate::harness::{Kubectl, ensure, eventually};
+use crate::harness::{Check, Kubectl, ensure, eventually};
 
 struct Dev {
     process: Process,
@@ -84,6 +84,19 @@ async fn dev_rolls_out_hands_over_and_leaves_nothing_after_ctrl_c() {
     let kubeconfig = dev.says("export KUBECONFIG=").await.split_once('=').unwrap().1.into();
     Kubectl::new(kubeconfig, "default").run("scale deployment/sample --replicas=5").await;
     dev.says("5 of 5 pods available").await;
+    let paste = async |line: &str| -> Check<String> {
+        let output = tokio::process::Command::new("/bin/sh").env_clear().args(["-c", line]).output().await?;
+        ensure!(output.status.success(), "{line}: {output:?}");
+        Ok(String::from_utf8(output.stdout)?)
+    };
+    let (status, why) = (dev.says(" status --").await, dev.says(" why --").await);
+    eventually("the fence is live, and the sample stuck", async || {
+        let (status, why) = (paste(&status).await?, paste(&why).await?);
+        ensure!(status.lines().any(|line| line.starts_with("Fence:") && line.ends_with("live")), "{status}");
+        ensure!(why.contains("StorageClass fsat, which does not exist"), "{why}");
+        Ok(())
+    })
+    .await;
     assert_eq!(dev.children().len(), 5, "two servers, two replicas and the warden");
 
     // A terminal signals the whole foreground group.

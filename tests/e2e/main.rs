@@ -25,3 +25,4 @@ mod sandbox;
 mod schema;
 mod serving;
 mod ship;
+mod why;

@@ -35,6 +35,16 @@ pub fn nanoseconds(text: &str) -> Option<i64> {
     Some(sign * total)
 }
 
+/// For people: rounded down, such as `45s` or `3h5m`.
+pub fn brief(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
 /// A duration as Go prints it, except that one under a second is still in seconds.
 pub fn to_go(duration: Duration) -> String {
     let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);

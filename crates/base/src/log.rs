@@ -99,13 +99,15 @@ impl fmt::Debug for LogWriter {
     }
 }
 
-/// Escapes what could end a line or steer a terminal, in a way that is also valid inside a JSON string.
+/// Escapes what could end a line, reorder it or steer a terminal, in a way that is also valid inside a JSON string.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len() + 1);
     for character in text.chars() {
         match character {
             '\n' => line.push_str("\\n"),
-            _ if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') => {
+            _ if character.is_control()
+                || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
+            {
                 line.push_str(&format!("\\u{:04x}", u32::from(character)));
             }
             _ => line.push(character),

@@ -95,7 +95,8 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, FileError> {
     if contents.len() as u64 > MAX_FILE_BYTES {
         return Err(invalid(&[path.to_owned()], "it is larger than 4 MiB".into()));
     }
-    Ok(contents)
+    // Editors on Windows add a byte order mark, and every file read here is text.
+    Ok(contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&contents).to_vec())
 }
 
 /// Every certificate of a PEM bundle. An empty bundle, or one that is cut off, is an error.

@@ -51,6 +51,10 @@ impl Condition {
         Self { kind, status, reason, message, last_transition_time: Some(Time(now)), ..Self::default() }
     }
 
+    pub(super) fn since(&self) -> Option<Timestamp> {
+        self.last_transition_time.as_ref().map(|time| time.0)
+    }
+
     pub(super) fn probed(self) -> Self {
         Self { last_probe_time: self.last_transition_time.clone(), ..self }
     }

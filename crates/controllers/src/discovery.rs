@@ -27,6 +27,8 @@ pub(super) struct Kind {
     pub(super) resource: Resource,
     pub(super) is_namespaced: bool,
     verbs: Vec<Verb>,
+    /// Its singular, and its short names.
+    pub(super) other_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -116,9 +118,8 @@ impl Discovery {
             return Ok(known);
         }
         let began = Moment::now();
-        let (core, named) = tokio::try_join!(self.document("api"), self.document("apis"))?;
+        let catalog = Arc::new(Catalog::read(&self.client).await?);
         *read = Some(began);
-        let catalog = Arc::new(Catalog::new(core.items.into_iter().chain(named.items)));
         if known.as_ref() != Some(&catalog) {
             let was_reported =
                 |entry: &&(String, String)| known.iter().any(|known| known.unavailable.contains(entry));
@@ -146,10 +147,6 @@ impl Discovery {
                 Err(_) => (pause * 2).min(LONGEST_PAUSE),
             };
         }
-    }
-
-    async fn document(&self, root: &str) -> Result<Document, Error> {
-        Ok(from_slice(&self.client.get_as(Path::root(root), AGGREGATED).await?)?)
     }
 }
 
@@ -185,6 +182,8 @@ struct GroupVersion {
 #[serde(default, rename_all = "camelCase")]
 struct Entry {
     resource: String,
+    singular_resource: String,
+    short_names: Vec<String>,
     response_kind: Option<ResponseKind>,
     scope: String,
     verbs: Option<Vec<Verb>>,
@@ -197,6 +196,13 @@ struct ResponseKind {
 }
 
 impl Catalog {
+    pub(super) async fn read(api: &Api) -> Result<Self, Error> {
+        let document =
+            async |root| Ok::<Document, Error>(from_slice(&api.get_as(Path::root(root), AGGREGATED).await?)?);
+        let (core, named) = tokio::try_join!(document("api"), document("apis"))?;
+        Ok(Self::new(core.items.into_iter().chain(named.items)))
+    }
+
     fn new(groups: impl Iterator<Item = Group>) -> Self {
         let mut catalog = Self::default();
         for Group { metadata: GroupName { name: group }, versions } in groups {
@@ -216,6 +222,7 @@ impl Catalog {
                             resource: Resource::new(&group, &version, &entry.resource, &kind),
                             is_namespaced: entry.scope == "Namespaced",
                             verbs: entry.verbs.unwrap_or_default(),
+                            other_names: [vec![entry.singular_resource], entry.short_names].concat(),
                         });
                     }
                 }

@@ -38,6 +38,7 @@ mod selection;
 mod setup;
 mod storage;
 mod undecodable;
+pub mod why;
 mod workload;
 
 pub use features::{FeatureFlags, FeatureSource, Release};

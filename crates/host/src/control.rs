@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::{sleep, timeout};
 
-use super::config::{Config, ConfigError, Name, Origin};
+use super::config::{Checked, ConfigError, Name, Origin};
 use super::holds::{self, Hold};
 use super::launch::aside;
 use super::os;
+use super::reload::Changes;
 use super::state::{HostState, Shared, Wish};
 use super::status::Report;
 
@@ -64,7 +65,7 @@ async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), lim
     Ok(serde_json::from_slice(&line)?)
 }
 
-pub(super) type Load = Arc<dyn Fn() -> Result<Config, ConfigError> + Send + Sync>;
+pub(super) type Load = Arc<dyn Fn() -> Result<Checked, ConfigError> + Send + Sync>;
 
 pub(super) struct Desk {
     pub(super) host_state: Shared,
@@ -123,22 +124,27 @@ impl Desk {
             let is_whole = || origins.iter().try_for_each(Origin::check_not_truncated);
             is_whole().and_then(|()| load()).and_then(|config| is_whole().map(|()| config))
         };
-        let config = aside(load).await.map_err(|error| error.to_string()).and_then(|config| {
-            let is_anchored = (config.listen, &config.state_dir) == (self.listen, &self.state_dir);
-            let remedy =
-                "`listen` and `stateDir` cannot change in a reload; put them back, or restart the supervisor";
-            is_anchored.then_some(config).ok_or(remedy.into())
-        });
-        self.host_state.update(|host_state| match config {
-            Ok(config) => {
-                host_state.adopt(&config);
-                Ok("reloaded the configuration".into())
+        let checked = aside(load).await.map_err(|error| error.to_string());
+        let adopt = |host_state: &mut HostState| {
+            let (config, slips) = checked?;
+            if (config.listen, &config.state_dir) != (self.listen, &self.state_dir) {
+                return Err("`listen` and `stateDir` cannot change in a reload; put them back, or restart the supervisor".to_owned());
             }
-            Err(error) => {
+            let changes = Changes::between(host_state, &config);
+            if let Some(slip) = changes.objection(&slips) {
+                return Err(format!("{slip}; nothing was stopped for it"));
+            }
+            host_state.adopt(&config);
+            Ok((config, slips, changes))
+        };
+        let (config, slips, changes) = self.host_state.update(|host_state| {
+            adopt(host_state).inspect_err(|error| {
                 tracing::error!("keeping the old configuration: {error}");
-                Err(host_state.rejection.insert(error).clone())
-            }
-        })
+                host_state.rejection = Some(error.clone());
+            })
+        })?;
+        let warnings = slips.iter().map(|slip| format!("; warning: {slip}"));
+        Ok([aside(move || changes.describe(&config)).await].into_iter().chain(warnings).collect())
     }
 
     async fn hold(&self, name: Name, hold: Option<Hold>) -> Result<String, String> {

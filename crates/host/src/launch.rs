@@ -45,11 +45,18 @@ impl Surroundings {
         let account = spec.user.as_deref().map(|user| Account::look_up(user)).transpose()?;
         let login = account.as_ref().map_or(&[][..], |account| &account.variables);
         let environment = Environment::load(&spec.variables(), login)?;
-        Ok(Self { environment, node_ip, account, directory: spec.working_dir.clone() })
+        Ok(Self { environment, node_ip, account, directory: spec.working_dir.as_deref().cloned() })
     }
 
     pub(super) fn of_monitor(variables: &Variables<'_>, node_ip: Arc<NodeIp>) -> Result<Self, LaunchError> {
         Ok(Self { environment: Environment::load(variables, &[])?, node_ip, account: None, directory: None })
+    }
+
+    /// Whether `line` would get the same variables and arguments in both.
+    pub(super) fn starts_like(&self, other: &Self, line: &CommandLine) -> bool {
+        let values = |it: &Self| it.environment.values_for(&line.arguments, &it.node_ip).ok();
+        self.environment == other.environment
+            && (self.node_ip == other.node_ip || values(self) == values(other))
     }
 
     /// The output is discarded unless `setup` takes it.

@@ -20,13 +20,14 @@ pub mod os;
 mod output;
 mod plan;
 mod probe;
+mod reload;
 mod run;
 mod state;
 pub mod status;
 mod supervisor;
 mod text;
 
-pub use self::config::{Config, ConfigError, Name, ProcessSpec};
+pub use self::config::{Checked, Config, ConfigError, Name, ProcessSpec, Slip};
 pub use self::control::{Reply, Request, ask};
 pub use self::holds::Hold;
 pub use self::launch::preview_arguments;

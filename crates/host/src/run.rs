@@ -16,7 +16,7 @@ use super::os::{Record, Records};
 use super::output::{Drain, Sink};
 use super::plan::CRASH_LOOP;
 use super::probe::{Condition, Health, Prober};
-use super::state::{Doom, Process, Run, Shared, Stage};
+use super::state::{Doom, LastEnding, Process, Run, Shared, Stage};
 
 const FILE_POLL: Duration = Duration::from_millis(250);
 /// How long SIGKILL may take before it is worth a warning.
@@ -73,7 +73,15 @@ impl Runner {
             tracing::error!(name = %self.name, "cannot start: {ending}");
         }
         if !matches!(ending, Ending::Forestalled) {
-            self.with(|process| process.last_ending = Some(ending.to_string()));
+            let has_failed = match &ending {
+                Ending::Exited(status) => {
+                    !status.success() && self.with_run(|run| run.doom) == Some(Some(Doom::Ended))
+                }
+                other => matches!(other, Ending::PreStart(..)),
+            };
+            let line = self.sink.last_line().filter(|_| has_failed);
+            let last = LastEnding { how: ending.to_string(), time: jiff::Timestamp::now(), line };
+            self.with(|process| process.last_ending = Some(last));
         }
     }
 
@@ -93,7 +101,7 @@ impl Runner {
         let (name, pid) = (&self.name, started.child.id());
         tracing::info!(%name, pid, "started");
         self.with_run(|run| {
-            run.stage = Stage::Running(pid);
+            (run.stage, run.surroundings) = (Stage::Running(pid), Some(started.surroundings.clone()));
             run.ready_since = self.spec.probe.is_none().then(Instant::now);
         });
         tokio::select! {

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::config::{Config, MonitorSpec, Name, Origin, ProcessSpec};
 use super::environment::NodeIp;
 use super::holds::Holds;
+use super::launch::Surroundings;
 use super::output::Sink;
 use super::probe::{Condition, Ground, Miss, Verdict};
 use super::status::State;
@@ -39,15 +40,25 @@ pub(super) struct Process {
     /// Runs in a row that ended badly and soon.
     pub(super) setbacks: u32,
     pub(super) starts: u64,
-    pub(super) last_ending: Option<String>,
+    pub(super) last_ending: Option<LastEnding>,
     pub(super) vitals: Vitals,
     pub(super) sink: Sink,
+}
+
+#[derive(Clone)]
+pub(super) struct LastEnding {
+    pub(super) how: String,
+    pub(super) time: jiff::Timestamp,
+    /// What it printed last, if it failed by itself.
+    pub(super) line: Option<String>,
 }
 
 /// From the decision to start a process until the last of its descendants is gone.
 pub(super) struct Run {
     pub(super) started_from: Arc<ProcessSpec>,
     pub(super) stage: Stage,
+    /// Set once its command runs.
+    pub(super) surroundings: Option<Arc<Surroundings>>,
     pub(super) ready_since: Option<Instant>,
     /// Why it is to end. The first reason is kept.
     pub(super) doom: Option<Doom>,

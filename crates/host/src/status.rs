@@ -31,6 +31,9 @@ pub struct EntryReport {
     pub detail: Option<String>,
     /// How a process's last run ended.
     pub last_exit: Option<String>,
+    pub last_exit_time: Option<jiff::Timestamp>,
+    /// What that run printed last, if it failed by itself.
+    pub last_line: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -128,8 +131,18 @@ impl HostState {
             }
         };
         let pid = if let Some(Stage::Running(pid)) = stage { Some(*pid) } else { None };
-        let (restarts, last_exit) = (process.starts.saturating_sub(1), process.last_ending.clone());
-        EntryReport { name: process.name().clone(), state, held, pid, restarts, detail, last_exit }
+        let last = process.last_ending.as_ref();
+        EntryReport {
+            name: process.name().clone(),
+            state,
+            held,
+            pid,
+            restarts: process.starts.saturating_sub(1),
+            detail,
+            last_exit: last.map(|it| it.how.clone()),
+            last_exit_time: last.map(|it| it.time),
+            last_line: last.and_then(|it| it.line.clone()),
+        }
     }
 
     fn report_monitor(&self, monitor: &Monitor) -> EntryReport {
@@ -143,6 +156,8 @@ impl HostState {
             restarts: monitor.repairs.begun,
             detail: monitor.detail.clone().map(|detail| excuse(detail, obstacle)),
             last_exit: None,
+            last_exit_time: None,
+            last_line: None,
         }
     }
 }

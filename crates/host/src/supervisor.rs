@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
-use super::config::{Config, ConfigError};
+use super::config::{Checked, Config, ConfigError};
 use super::control::{Desk, Request};
 use super::launch::aside;
 use super::lock::StateLock;
@@ -79,7 +79,7 @@ impl Supervisor {
     /// thread that the kernel gives orphans to. `load` is called again whenever `hangups` is notified.
     pub async fn start(
         config: &Config,
-        load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
+        load: impl Fn() -> Result<Checked, ConfigError> + Send + Sync + 'static,
         hangups: Arc<Notify>,
         tree: Tree,
         registry: Registry,

@@ -63,7 +63,7 @@ pub(super) fn run(arguments: &[OsString]) -> Exit {
             let printed = print(&match output {
                 Output::Table => format!("{}\n{}\n", table(&findings), report::verdict(&findings)),
                 Output::Json => {
-                    format!("{:#}\n", serde_json::json!({"blocked": has_blocker, "findings": findings}))
+                    super::table::json(&serde_json::json!({"blocked": has_blocker, "findings": findings}))
                 }
             });
             if has_blocker { Exit::Failure } else { printed }

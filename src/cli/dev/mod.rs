@@ -1,6 +1,7 @@
 //! `regent dev`: a cluster on loopback with two replicas, for trying Regent out.
 
 mod replica;
+mod samples;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -10,21 +11,21 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
-use kube::api::{Patch, PatchParams};
 use regent_base::lifecycle::{Cause, Exit, SignalListener, Tree};
 use regent_host::{Config, ConfigError, Report, StartError, Supervisor};
 use regent_sandbox::{self as sandbox, ControlPlane, Nodes, Program, User};
 use replica::Replica;
+use samples::{SAMPLE, STUCK};
 use serde_json::json;
 
 const HELP: &str = "\
 Usage: regent dev
 
-Starts etcd, kube-apiserver, simulated nodes and two replicas on loopback, and rolls out a sample Deployment.
+Starts etcd, kube-apiserver, simulated nodes and two replicas on loopback, installs the fence, and rolls out a sample
+Deployment. A second one is stuck, for `regent why`.
 The servers come from KUBEBUILDER_ASSETS or PATH, or are installed into the user's cache. Ctrl-C stops everything.
 ";
 const NODES: u16 = 3;
-const SAMPLE: &str = "sample";
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
@@ -80,8 +81,9 @@ async fn demonstrate(tree: &Tree) -> Result<(), Error> {
         cluster = start_cluster() => cluster?,
     };
     let replicas = [Replica::new("replica-a", &plane)?, Replica::new("replica-b", &plane)?];
+    introduce(&plane, &replicas).await?;
     let path = configure(&plane, &replicas)?;
-    let (config, load) = (Config::read(&path)?, move || Config::read(&path));
+    let (config, load) = (Config::read(&path)?, move || Ok((Config::read(&path)?, Vec::new())));
     let supervisor =
         Supervisor::start(&config, load, Default::default(), tree.clone(), Default::default()).await?;
     let story = narrate(tree, &plane, &deployments, replicas, supervisor.reporter());
@@ -99,20 +101,31 @@ async fn start_cluster() -> Result<(ControlPlane, Nodes, Api<Deployment>), Error
     let kubectl = Program::Kubectl.locate().await?;
     let plane = ControlPlane::builder().start().await?;
     let nodes = Nodes::start(&plane, NODES).await?;
+    samples::install(&kubectl, &plane).await?;
     let deployments = Api::default_namespaced(plane.client(&User::admin())?);
-    create_sample(&deployments).await?;
+    Ok((plane, nodes, deployments))
+}
 
-    let (kubeconfig, kubectl) = (plane.kubeconfig(&User::admin())?, kubectl.display());
+/// Each command is to work as it is pasted.
+async fn introduce(plane: &ControlPlane, [first, second]: &[Replica; 2]) -> Result<(), Error> {
+    let regent = std::env::current_exe().map_err(|error| Error::Io("find this program", error))?;
+    let paths = [regent, Program::Kubectl.locate().await?, plane.kubeconfig(&User::admin())?];
+    let [regent, kubectl, kubeconfig] =
+        paths.map(|path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned());
+    let status =
+        |replica: &Replica| format!("{regent} status --kubeconfig={kubeconfig} --url={}", replica.url());
     say(format!(
-        "The cluster is up, with {NODES} simulated nodes. In another terminal:\n\n  \
-         export KUBECONFIG={}\n  \
+        "The cluster is up, with {NODES} simulated nodes and the fence. In another terminal:\n\n  \
+         export KUBECONFIG={kubeconfig}\n  \
+         {}\n  {}\n  \
+         {regent} why --kubeconfig={kubeconfig} deployment/{STUCK}\n  \
          {kubectl} scale deployment/{SAMPLE} --replicas=20\n  \
-         {kubectl} --server=URL get --raw=/metrics   # with a replica's URL\n  \
          kill PID   # the leader's, and watch the other take over\n\n\
          Ctrl-C stops everything.\n",
-        kubeconfig.display(),
+        status(first),
+        status(second),
     ));
-    Ok((plane, nodes, deployments))
+    Ok(())
 }
 
 fn configure(plane: &ControlPlane, replicas: &[Replica; 2]) -> Result<PathBuf, Error> {
@@ -155,19 +168,6 @@ async fn narrate(
         tokio::time::sleep(POLL).await;
     }
     std::future::pending().await
-}
-
-async fn create_sample(deployments: &Api<Deployment>) -> Result<(), Error> {
-    let labels = json!({"app": SAMPLE});
-    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "sample:1"}]}});
-    let sample = json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": SAMPLE},
-        "spec": {"replicas": 3, "selector": {"matchLabels": labels}, "template": pod},
-    });
-    let created = deployments.patch(SAMPLE, &PatchParams::apply("regent-dev"), &Patch::Apply(sample)).await;
-    created.map(drop).map_err(|error| Error::Api("create the sample Deployment", error.into()))
 }
 
 fn rollout(sample: &Deployment) -> String {

@@ -54,6 +54,10 @@ impl Replica {
         Ok(Self { name, entry, pid: None, role: Role::Starting, log, port, client })
     }
 
+    pub(super) fn url(&self) -> String {
+        format!("https://{}", self.port.address())
+    }
+
     /// Tells what has changed, from the supervisor's `report` and the replica's own metrics.
     pub(super) async fn narrate(&mut self, report: &EntryReport) {
         if report.pid != self.pid {

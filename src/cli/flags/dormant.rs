@@ -15,7 +15,6 @@ pub(super) const COMPATIBILITY: &[Flag] = &[
         |c, v| v.bool().map(|on| c.migrates_leaders = on)),
     checked("leader-migration-config", Text, "a file that moves a controller which Regent runs is refused",
         |c, v| { c.leader_migration_file = v.path(); Ok(()) }),
-    harmless("profiling", Bool, PROFILER),
     harmless("contention-profiling", Bool, PROFILER),
     checked("cloud-provider", Text, "no provider is built in; any value but external is refused",
         |_, v| v.one_of(&["", "external"], "use external, and run a cloud-controller-manager")),

@@ -62,6 +62,8 @@ pub(super) const CONTROLLERS: &[Flag] = &[
 pub(super) const LOGGING: &[Flag] = &[
     honoured("v", Int, "0", "verbosity: 3 adds debug lines, and 5 trace lines",
         |c, v| v.int(0..=u32::MAX).map(|level| c.verbosity = level)),
+    honoured("profiling", Bool, "true", "serve /debug/flags/v, which changes --v; there is no Go profiler",
+        |c, v| v.bool().map(|on| c.serves_debug = on)),
     honoured("logging-format", Text, "text", "text or json",
         |c, v| log_format(v).map(|format| c.log_format = format)),
     harmless("vmodule", Text, "its patterns name Go source files"),

@@ -20,7 +20,9 @@ use regent_controllers::{AnyFlag, FlagError};
 
 pub(super) use self::compare::{Difference, differences};
 pub(super) use self::manager::namespaced_name;
-pub(super) use self::parse::{Assignment, Request, assignment, help, parse, read_leniently};
+pub(super) use self::parse::{
+    Assignment, Listener, Request, assignment, help, is_subcommand, parse, read_leniently, refusal,
+};
 use super::config::Config;
 
 type Section = (&'static str, Vec<Flag>);

@@ -88,8 +88,8 @@ fn only_flags_that_were_given_and_change_nothing_are_reported() {
         config(flags).unwrap().without_effect.iter().map(|flag| flag.name).collect::<Vec<_>>()
     };
     assert_eq!(
-        idle(&["--profiling", "--profiling=false", "--kube-api-burst=9"]),
-        ["kube-api-burst", "profiling"]
+        idle(&["--contention-profiling", "--contention-profiling=false", "--kube-api-burst=9"]),
+        ["kube-api-burst", "contention-profiling"]
     );
     assert!(idle(&["--kube-api-burst=9", "--kube-api-qps=5"]).is_empty());
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use clap::ArgMatches;
 use clap::parser::ValueSource;
+use regent_base::duration::brief;
 use regent_base::log::one_line;
 use regent_host::{Config, EntryReport, Hold, Name, Reply, Report, Request, os};
 
 use crate::cli::subcommand::Failure;
-use crate::cli::table::columns;
+use crate::cli::table::{columns, json};
 
 pub(super) fn ask(verb: &str, matches: &ArgMatches) -> Result<String, Failure> {
     let name = || {
@@ -39,7 +40,7 @@ pub(super) fn ask(verb: &str, matches: &ArgMatches) -> Result<String, Failure> {
     );
     match reply? {
         Reply::Status(report) if matches.get_one::<String>("output").is_some_and(|form| form == "json") => {
-            Ok(format!("{:#}\n", serde_json::json!(report)))
+            Ok(json(&report))
         }
         Reply::Status(report) => Ok(table(&report)),
         Reply::Done(news) => Ok(one_line(&news) + "\n"),
@@ -76,8 +77,14 @@ fn table(report: &Report) -> String {
 }
 
 fn row(entry: &EntryReport, kind: &str) -> [String; 6] {
-    let last_exit = entry.last_exit.as_ref().map(|exit| format!("last exit: {exit}"));
-    let details: Vec<_> = entry.detail.iter().chain(&last_exit).map(String::as_str).collect();
+    let ago = entry
+        .last_exit_time
+        .map(|time| jiff::Timestamp::now().duration_since(time).try_into().unwrap_or_default());
+    let ago = ago.map(|ago| format!(", {} ago", brief(ago))).unwrap_or_default();
+    let last_exit = entry.last_exit.as_ref().map(|exit| format!("last exit: {exit}{ago}"));
+    let last_line = entry.last_line.as_ref().map(|line| format!("its last line: {line}"));
+    let details: Vec<_> =
+        entry.detail.iter().chain(&last_exit).chain(&last_line).map(String::as_str).collect();
     [
         entry.name.to_string(),
         kind.into(),

@@ -5,12 +5,13 @@ mod groups;
 mod run;
 mod service;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use regent_base::lifecycle::Exit;
-use regent_host::{Config, ConfigError, os};
+use regent_host::{Checked, Config, ConfigError, os};
 
 use super::log::Format;
 use super::subcommand::{self, Failure};
@@ -55,7 +56,10 @@ fn command() -> Command {
         .subcommands([
             Command::new("check").about("Validate the configuration, and start nothing.").args([
                 path(Arg::new("file").help("the same as --config"), "FILE"),
-                switch("offline", "do not look for programs and users, which another machine will have"),
+                switch(
+                    "offline",
+                    "do not look for programs, users and files, which another machine will have",
+                ),
             ]),
             admin("status", "Show each process and monitor.").arg(
                 option("output", "the form of the answer")
@@ -67,7 +71,7 @@ fn command() -> Command {
             admin("hold", "Leave one alone until it is resumed: neither start nor restart it.")
                 .args([name.clone(), switch("stop", "also stop the process")]),
             admin("resume", "End a hold.").arg(&name),
-            admin("reload", "Read the configuration again, as SIGHUP does, and say whether it was taken."),
+            admin("reload", "Read the configuration again, as SIGHUP does, and say what that restarts."),
             service::command(),
         ])
 }
@@ -76,12 +80,12 @@ fn config_path(matches: &ArgMatches) -> PathBuf {
     matches.get_one("config").cloned().unwrap_or_else(os::default_config)
 }
 
-/// Returns the configuration with its warnings.
-fn load(path: &Path, is_for_this_machine: bool) -> Result<(Config, Vec<ConfigError>), ConfigError> {
+fn load(path: &Path, is_for_this_machine: bool) -> Result<Checked, ConfigError> {
     let config = Config::read(path)?;
-    let warnings = groups::check(&config.processes)?;
+    let mut warnings = groups::check(&config, is_for_this_machine)?;
     if is_for_this_machine {
         config.check_machine()?;
+        warnings.extend(config.slips());
     }
     Ok((config, warnings))
 }
@@ -91,8 +95,16 @@ fn check(matches: &ArgMatches) -> Result<String, Failure> {
     let (config, warnings) =
         load(&path, !matches.get_flag("offline")).map_err(|error| Failure::Refused(error.to_string()))?;
     let names = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
+    let spoilt = BTreeSet::from_iter(warnings.iter().flat_map(|it| &it.spoils).map(|it| &**it));
+    let verdict = match spoilt.is_empty() {
+        true => "The configuration is valid.".into(),
+        false => format!(
+            "A start accepts the configuration, but {} will not work as written, and a reload stops nothing for that.",
+            names(Vec::from_iter(spoilt))
+        ),
+    };
     let lines = warnings.iter().map(|warning| format!("warning: {warning}")).chain([
-        "The configuration is valid.".into(),
+        verdict,
         format!("processes: {}", names(config.processes.iter().map(|spec| &**spec.name).collect())),
         format!("monitors: {}", names(config.monitors.iter().map(|spec| &**spec.unit).collect())),
     ]);

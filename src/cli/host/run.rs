@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use prometheus::Registry;
 use regent_base::lifecycle::{Cause, Exit, Notifier, SignalListener, Tree};
-use regent_host::{Config, ConfigError, Report, StartError, Supervisor, os};
+use regent_host::{Checked, ConfigError, Report, StartError, Supervisor, os};
 use tokio::sync::Notify;
 
 use crate::cli::log::{Format, Log};
@@ -51,12 +51,12 @@ fn supervise(path: PathBuf, log: &Log) -> Result<(), Failure> {
     // First of all: PID 1 does not get a signal that it has no handler for.
     let _signals = SignalListener::start(tree.clone(), unfinished, move || hangup.notify_one())?;
 
-    let load = move || -> Result<Config, ConfigError> {
+    let load = move || -> Result<Checked, ConfigError> {
         let (config, warnings) = super::load(&path, true)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(config)
+        Ok((config, warnings))
     };
-    let config = load()?;
+    let (config, _) = load()?;
     let registry = Registry::new();
     process_metrics::register_own(&registry)
         .and_then(|()| log.register(&registry))

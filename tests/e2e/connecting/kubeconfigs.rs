@@ -39,6 +39,15 @@ async fn yaml_blocks_an_unused_context_and_a_windows_editor_change_nothing() {
     let replica = regent(&Seat::new(cluster), &save(cluster, file), &[]).await;
     replica.leads().await;
     assert!(!replica.log().contains(&token));
+
+    // And the byte order mark.
+    let saved = save(cluster, format!("\u{feff}{token}\r\n"));
+    let file = yaml(
+        cluster,
+        &block("certificate-authority", &authority),
+        &format!("tokenFile: {}", saved.display()),
+    );
+    regent(&Seat::new(cluster), &save(cluster, file), &[]).await.leads().await;
 }
 
 #[tokio::test]

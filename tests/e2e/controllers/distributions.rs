@@ -42,8 +42,12 @@ async fn the_command_lines_of_kubeadm_k3s_rke2_and_k0s_start_every_controller() 
         leader.signal(Signal::Terminate);
         assert_eq!(leader.exit_code().await, Some(0), "{flags:?}");
         assert!(!leader.log().contains("Regent supports"));
-        let notices = leader.log().matches("--profiling has no effect").count();
-        assert_eq!(notices, usize::from(flags.contains(&"--profiling=false".into())), "{flags:?}");
+        let notices = leader.log().matches("--configure-cloud-routes has no effect").count();
+        assert_eq!(
+            notices,
+            usize::from(flags.iter().any(|it| it.starts_with("--configure-cloud-routes"))),
+            "{flags:?}"
+        );
     }
 }
 

@@ -53,6 +53,37 @@ async fn a_dead_leaders_late_write_is_refused_unless_fencing_is_off() {
 }
 
 #[tokio::test]
+async fn the_controllers_fence_leaves_out_only_bindings_and_updates_of_leases() {
+    let cluster = Cluster::dedicated().await;
+    let namespace = cluster.inhabitable("spared").await;
+    cluster.install_fence().await;
+    cluster.regent().flag("--controllers=").start().await.fence_is("live").await;
+    let kubectl = cluster.kubectl(&namespace);
+    kubectl.run("run web --image=web").await;
+    kubectl.apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "beat"}})).await;
+
+    let mut config = cluster.config(&regent::sandbox::User::admin()).unwrap();
+    let stamp = [("regent-lease", "kube-system/kube-controller-manager"), ("regent-holder", "gone"), ("regent-term", "1")];
+    config.auth_info.impersonate = Some("stale".into());
+    config.auth_info.impersonate_groups = Some(vec!["system:masters".into()]);
+    config.auth_info.impersonate_user_extra = Some(stamp.map(|(name, value)| (name.into(), vec![value.into()])).into());
+    let client = kube::Client::try_from(config).unwrap();
+    let (pod, lease) = (format!("/api/v1/namespaces/{namespace}/pods/web"), format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/beat"));
+    let (label, binding) = (json!({"metadata": {"labels": {"a": "b"}}}), json!({"metadata": {"name": "web"}, "target": {"name": "node"}}));
+    for (method, path, body, is_refused) in [
+        ("PATCH", lease.clone(), &label, false),
+        ("POST", format!("{pod}/binding"), &binding, false),
+        ("DELETE", lease, &json!({}), true),
+        ("PATCH", format!("{pod}/status"), &label, true),
+    ] {
+        let form = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(&path).header("content-type", form);
+        let refusal = client.request_text(request.body(body.to_string().into()).unwrap()).await.err();
+        assert_eq!(refusal.map(|it| it.to_string().contains("term of this write is over")), is_refused.then_some(true), "{method} {path}");
+    }
+}
+
+#[tokio::test]
 async fn a_write_that_the_fence_refuses_is_lease_loss_and_no_other_403_is() {
     let cluster = Cluster::dedicated().await;
     let (seat, proxy) = (cluster.stocks_seat(), cluster.proxy());

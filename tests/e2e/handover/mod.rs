@@ -33,7 +33,7 @@ async fn warm(launch: Launch<'_>) -> Replica {
 }
 
 impl Cluster {
-    fn stocks_seat(&self) -> Seat<'_> {
+    pub fn stocks_seat(&self) -> Seat<'_> {
         Seat::named(self, "kube-controller-manager")
     }
 

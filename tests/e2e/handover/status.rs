@@ -1,12 +1,13 @@
 //! `regent status`.
 
 use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
 use regent::sandbox::User;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::regent;
 use crate::controllers::objects::workload;
-use crate::harness::{Auth, Cluster, Fault, Match, Replica, ensure, eventually};
+use crate::harness::{Auth, Cluster, Fault, Match, Replica, ensure, eventually, holds};
 
 async fn status(cluster: &Cluster, replica: &Replica, user: &User, more: &[&str]) -> (Option<i32>, String) {
     let url = format!("--url=https://{}", replica.port().address());
@@ -58,6 +59,126 @@ async fn status_shows_the_term_the_fence_and_what_each_controller_is_stuck_on() 
     assert_eq!(leader.get("/status", Auth::Anonymous).await.unwrap().status, 403);
     let (code, complaint) = status(&cluster, &leader, &User::named("stranger"), &[]).await;
     assert!(code == Some(1) && complaint.contains("non-resource URL /status"), "{complaint}");
+}
+
+/// Each as `OWNER KEY STATE`, with its entry.
+fn stuck(report: &Value) -> Vec<(String, &Value)> {
+    let controllers = report["controllers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (it["name"].as_str().unwrap(), &it["stuck"]));
+    let lists = controllers.chain([("cache", &report["failingCaches"])]);
+    let entries = lists.flat_map(|(owner, list)| list.as_array().unwrap().iter().map(move |it| (owner, it)));
+    entries
+        .map(|(owner, it)| {
+            (format!("{owner} {} {}", it["key"].as_str().unwrap(), it["state"].as_str().unwrap()), it)
+        })
+        .collect()
+}
+
+#[tokio::test]
+async fn status_lists_each_stuck_key_until_it_is_mended_and_a_normal_race_is_none() {
+    let cluster = Cluster::dedicated().await.with_nodes(1).await;
+    let (shop, doomed, proxy) =
+        (cluster.inhabitable("shop").await, cluster.namespace("doomed").await, cluster.proxy());
+    let (kubectl, leader) = (cluster.kubectl(&shop), cluster.regent().via(&proxy).flag("--v=3").start().await);
+    let report = async || -> Value {
+        serde_json::from_str(&status(&cluster, &leader, &User::admin(), &["-o", "json"]).await.1).unwrap()
+    };
+    leader.leads().await;
+
+    // The ReplicaSet goes while its status is on the way, and then several workloads while their pods are being made.
+    let late = proxy.inject(Match::write("/replicasets/brief/status"), Fault::DelayRequest);
+    cluster.create::<ReplicaSet>(&shop, workload("brief", 1)).await;
+    late.hit().await;
+    kubectl.run("delete replicaset brief").await;
+    late.release();
+    assert!(leader.logged("lost a race").await.contains("not found"));
+    let busy = cluster.kubectl(&cluster.inhabitable("busy").await);
+    for command in [
+        "create deployment web --image=web --replicas=20",
+        "expose deployment web --port=80",
+        "create job once --image=web",
+    ] {
+        busy.run(command).await;
+    }
+    busy.run("delete deployment,job,service --all --cascade=foreground").await;
+    let warnings = || {
+        Vec::from_iter(leader.log().lines().filter(|it| it.contains("reconcile failed")).map(String::from))
+    };
+    assert_eq!((warnings(), &of_replicasets(&report().await)["lastError"]), (vec![], &Value::Null));
+
+    let unlistable =
+        proxy.inject(Match::request(http::Method::GET, "/api/v1/podtemplates"), Fault::Refuse(403, None));
+    kubectl.run("create quota none --hard=pods=0").await;
+    kubectl.run("wait quota/none --for=jsonpath={.status.used.pods}=0").await;
+    for name in ["a", "b", "c"] {
+        cluster.create::<ReplicaSet>(&shop, workload(name, 1)).await;
+    }
+    let claim = json!({"storageClassName": "fsat", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    cluster
+        .create::<PersistentVolumeClaim>(&shop, json!({"metadata": {"name": "data"}, "spec": claim}))
+        .await;
+    cluster
+        .create::<ConfigMap>(
+            &doomed,
+            json!({"metadata": {"name": "held", "finalizers": ["example.com/hold"]}}),
+        )
+        .await;
+    kubectl.run(&format!("delete namespace {doomed} --wait=false")).await;
+    let mut expected = Vec::from_iter(
+        ["a", "b", "c"]
+            .map(|name| (format!("replicaset-controller {shop}/{name} failing"), "exceeded quota: none")),
+    );
+    expected.extend([
+        (format!("persistentvolume-binder-controller {shop}/data waiting"), "no StorageClass fsat"),
+        (format!("namespace-controller {doomed} waiting"), "example.com/hold"),
+        ("cache podtemplates failing".into(), "403"),
+    ]);
+    eventually("each is listed", async || {
+        let report = report().await;
+        let listed = stuck(&report);
+        for (line, reason) in &expected {
+            let (_, entry) =
+                listed.iter().find(|it| it.0 == *line).ok_or(format!("no {line} in {listed:#?}"))?;
+            let is_timed = entry["seconds"].as_f64() > Some(0.) && entry["retrySeconds"].is_number();
+            ensure!(is_timed && entry["reason"].as_str().unwrap().contains(reason), "{entry}");
+        }
+        holds!(listed.len() == expected.len(), "{listed:#?}")
+    })
+    .await;
+    let longest = async || {
+        leader
+            .metric("regent_reconcile_longest_failure_seconds", &[("controller", "replicaset-controller")])
+            .await
+    };
+    assert!(longest().await.unwrap() > 1.);
+    let (_, table) = status(&cluster, &leader, &User::admin(), &[]).await;
+    assert!(
+        table
+            .lines()
+            .any(|it| it.contains(&format!("{shop}/b ")) && it.contains("failing") && it.contains(" in ")),
+        "{table}"
+    );
+
+    unlistable.release();
+    kubectl.run("delete quota/none persistentvolumeclaim/data").await;
+    cluster
+        .kubectl(&doomed)
+        .run(r#"patch configmap held --type=merge --patch={"metadata":{"finalizers":null}}"#)
+        .await;
+    eventually("none is listed", async || {
+        let report = report().await;
+        holds!(
+            stuck(&report).is_empty()
+                && of_replicasets(&report)["lastError"].is_null()
+                && longest().await? == 0.,
+            "{:#?}",
+            stuck(&report)
+        )
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ pub fn example(name: &str) -> PathBuf {
     std::env::var_os(OUTSIDE).map_or_else(|| BUILT.clone(), PathBuf::from).join(name)
 }
 
-pub(super) fn regent() -> PathBuf {
+pub fn regent() -> PathBuf {
     let built =
         || std::env::var_os(OUTSIDE).map_or(env!("CARGO_BIN_EXE_regent").into(), |_| example("drill"));
     std::env::var_os(PROGRAM).map_or_else(built, PathBuf::from)

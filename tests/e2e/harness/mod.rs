@@ -18,7 +18,7 @@ mod wait;
 
 pub use audit::{AuditEvent, LeaseRecord, MANAGER_LEASE, Stage, Verb, read_audit};
 pub use cluster::{Cluster, unique};
-pub use example::example;
+pub use example::{example, regent};
 pub use guard::{SCHEDULER_LEASE, pod_for, scheduler_user};
 pub use kubectl::{Kubectl, Output};
 pub use launch::{Launch, regents_controllers};

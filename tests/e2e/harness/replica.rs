@@ -70,6 +70,10 @@ impl Replica {
 
     /// One HTTPS request on a new connection. Like the kubelet's probe, it trusts any certificate.
     pub async fn get(&self, path: &str, auth: Auth) -> Check<Reply> {
+        self.send(Request::get(path).body(String::new())?, auth).await
+    }
+
+    pub async fn send(&self, request: Request<String>, auth: Auth) -> Check<Reply> {
         let mut config = kube::Config::new(format!("https://{}", self.port.address()).parse()?);
         config.accept_invalid_certs = true;
         config.root_cert = Some(Vec::new());
@@ -80,7 +84,7 @@ impl Replica {
             Auth::Bearer(token) => config.auth_info.token = Some(token.into()),
         }
         let exchange = async {
-            let request = Request::get(path).body(Vec::new().into())?;
+            let request = request.map(|body| body.into_bytes().into());
             let (head, body) = kube::Client::try_from(config)?.send(request).await?.into_parts();
             let body = String::from_utf8(body.collect_bytes().await?.into())?;
             Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })

@@ -10,5 +10,6 @@ mod probes;
 mod processes;
 pub mod rig;
 mod settings;
+mod slips;
 pub mod systemd;
 mod wine;

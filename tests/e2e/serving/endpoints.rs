@@ -109,3 +109,41 @@ async fn the_slis_count_the_health_checks_under_stocks_names() {
         assert_eq!(replica.get("/metrics/slis", Auth::Anonymous).await.unwrap().status, 403);
     }
 }
+
+#[tokio::test]
+async fn an_authorised_caller_changes_the_log_level_as_under_stock() {
+    let (cluster, admin) = (Cluster::shared().await, Auth::Certificate(User::admin()));
+    let ask = async |replica: &Replica, method: &str, body: &str, auth: &Auth| {
+        let request = http::Request::builder().method(method).uri("/debug/flags/v").body(body.into());
+        replica.send(request.unwrap(), auth.clone()).await.unwrap()
+    };
+    let stock =
+        idle(cluster.stock()).flags(["--leader-elect=false", &admin_kubeconfig(cluster)]).start().await;
+    let regent = serving(&[]).await;
+    stock.passes("/healthz").await;
+    for (method, body) in [("GET", ""), ("POST", "3"), ("PUT", "2")] {
+        let (theirs, ours) =
+            (ask(&stock, method, body, &admin).await, ask(&regent, method, body, &admin).await);
+        assert_eq!((ours.status, ours.body), (theirs.status, theirs.body), "{method}");
+    }
+    assert_eq!(ask(&regent, "PUT", "loud", &admin).await.status, 400);
+    for stranger in [Auth::Anonymous, Auth::Certificate(User::named("nobody"))] {
+        assert_eq!(ask(&regent, "PUT", "5", &stranger).await.status, 403);
+    }
+
+    // A handshake that fails is logged at the debug level.
+    let provoke = async || {
+        let mut stream = tokio::net::TcpStream::connect(regent.port().address()).await.unwrap();
+        tokio::io::AsyncWriteExt::write_all(&mut stream, b"not TLS\r\n\r\n").await.unwrap();
+        let _ = tokio::io::AsyncReadExt::read_to_end(&mut stream, &mut Vec::new()).await;
+    };
+    provoke().await;
+    assert_eq!(ask(&regent, "PUT", "3\n", &admin).await.status, 200);
+    regent.logged("verbosity=3").await;
+    assert!(!regent.log().split("verbosity=3").next().unwrap().contains("DEBUG"));
+    provoke().await;
+    regent.logged("DEBUG").await;
+
+    let closed = serving(&["--profiling=false"]).await;
+    assert_eq!(ask(&closed, "PUT", "3", &admin).await.status, 404);
+}

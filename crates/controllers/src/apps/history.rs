@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use regent_runtime::api::{Api, Error, Patch, Resource};
 use regent_runtime::view::{IndexKey, Meta, View, WireMeta, from_slice};
 use regent_runtime::{Cache, Change, Key, Queue};
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::object::Object;
+use crate::object::{Object, Selects};
 use crate::raw::Raw;
+use crate::why::{Finding, Found, Reader, Reason, Subject};
 use crate::workload::bulk::all;
 use crate::workload::ownership::{self, Dependents, Selecting, controller_reference};
 use crate::workload::template::{Digest, Template, spell};
@@ -115,6 +117,22 @@ impl History {
         let is_settled = claims.settle(api, (owners, owner.meta()), revisions.resource()).await?;
         let template = Template::of(raw)?;
         Ok(is_settled.then(|| Self::new(claims.kept, template)))
+    }
+
+    /// From the server, to explain their owner.
+    pub(super) async fn read<S: Selects, T, A>(reader: &Reader, owner: &Object<S, T, A>) -> Found<Self> {
+        let mut own = reader
+            .selected::<ControllerRevision, Revision>(&owner.meta.key.namespace, owner.spec.selector())
+            .await?;
+        own.retain(|revision| ownership::is_controlled_by(&revision.meta, &owner.meta));
+        Ok(Self::new(own, Template::of(&owner.raw)?))
+    }
+
+    /// The explanation of a rollout to `latest` that its strategy leaves to the user.
+    pub(super) fn on_delete(owner: &Subject, latest: &Revision) -> Finding {
+        let held = owner
+            .has(Reason::OutdatedPods, "replaces no pod by itself, since its updateStrategy is OnDelete");
+        held.since(latest.meta.created).advice("delete the old pods, or change the strategy to RollingUpdate")
     }
 
     pub(super) fn new(mut revisions: Vec<Arc<Revision>>, template: Template) -> Self {

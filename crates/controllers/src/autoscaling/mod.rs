@@ -4,6 +4,7 @@
 //! for each look, so a quick retry would multiply it.
 
 mod estimate;
+pub(crate) mod explain;
 mod metrics;
 mod pace;
 mod report;
@@ -33,6 +34,7 @@ use super::workload::pod::Pod;
 use super::workload::selector::Selector;
 use crate::Failure;
 use crate::FeatureSource;
+use crate::condition::ConditionStatus;
 use crate::features::Gate;
 use crate::flags::Flag;
 use crate::registry::ControllerSpec;
@@ -170,9 +172,16 @@ impl Reconciler {
                 report.warn("FailedUpdateStatus", &error.to_string());
             }
         }
+        let action = Action::requeue(self.tuning.sync_period);
+        let conditions = [report::ABLE, report::ACTIVE].map(|kind| report.status.conditions.get(kind));
+        let fault = conditions
+            .into_iter()
+            .flatten()
+            .find(|it| outcome.is_err() && it.status == ConditionStatus::False);
+        let action = fault.map_or(action, |it| action.waiting(&it.message));
         self.rounds.record(outcome, None, started);
         self.memories.lock().insert(key.clone(), Memory { uid: uid.clone(), history, messages: Some(said) });
-        Ok(Action::requeue(self.tuning.sync_period))
+        Ok(action)
     }
 
     /// Notes the selector of `key`'s target, and returns another autoscaler that has one of its `pods`.

@@ -11,8 +11,9 @@ use crate::condition::{Condition, ConditionStatus};
 
 pub(super) const ABLE: &str = "AbleToScale";
 pub(super) const ACTIVE: &str = "ScalingActive";
-const LIMITED: &str = "ScalingLimited";
-const TOO_FEW: &str = "TooFewReplicas";
+pub(super) const LIMITED: &str = "ScalingLimited";
+pub(super) const TOO_FEW: &str = "TooFewReplicas";
+pub(super) const TOO_MANY: &str = "TooManyReplicas";
 
 pub(super) struct Report<'a> {
     pub(super) status: Status,
@@ -60,9 +61,7 @@ impl Report<'_> {
             Some(Limit::Rate(Direction::Down)) => {
                 ("ScaleDownLimit", "replicas are removed as fast as is allowed")
             }
-            Some(Limit::Bound(Direction::Up)) => {
-                ("TooManyReplicas", "the metrics ask for more than maxReplicas")
-            }
+            Some(Limit::Bound(Direction::Up)) => (TOO_MANY, "the metrics ask for more than maxReplicas"),
             Some(Limit::Bound(Direction::Down)) => (TOO_FEW, "the metrics ask for fewer than minReplicas"),
         };
         self.set(LIMITED, step.limit.is_some(), reason, message);

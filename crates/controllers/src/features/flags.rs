@@ -47,7 +47,7 @@ impl FeatureFlags {
         self.emulated.map_or(server, |emulated| emulated.min(server))
     }
 
-    pub(super) fn features(&self, server: Release) -> Features {
+    pub(crate) fn features(&self, server: Release) -> Features {
         let release = self.release(server).nearest_known();
         let gates = self.wanted(release).filter_map(|row| match row.support {
             Support::Follows(gate) => Some(gate),

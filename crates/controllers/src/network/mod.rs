@@ -2,6 +2,7 @@
 
 mod backend;
 pub(super) mod endpoints;
+pub(crate) mod explain;
 pub(super) mod service_cidr;
 pub(super) mod slices;
 #[cfg(test)]

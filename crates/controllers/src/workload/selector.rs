@@ -90,6 +90,23 @@ impl Expression {
     }
 }
 
+/// The written form. One that is not understood must not be sent to the server.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let labels = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions =
+            self.expressions.iter().map(|Expression { key, operator, values }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists | Operator::Unknown => key.to_string(),
+                Operator::DoesNotExist => format!("!{key}"),
+                Operator::Above(bound) => format!("{key}>{bound}"),
+                Operator::Below(bound) => format!("{key}<{bound}"),
+            });
+        f.write_str(&Vec::from_iter(labels.chain(expressions)).join(","))
+    }
+}
+
 impl Selector {
     /// The form that a scale subresource has. `None` if it is empty or malformed.
     pub(crate) fn parse(text: &str) -> Option<Self> {

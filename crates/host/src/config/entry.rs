@@ -21,7 +21,7 @@ pub struct ProcessSpec {
     #[serde(default)]
     env: BTreeMap<VariableName, VariableValue>,
     #[serde(default)]
-    env_file: Vec<Optional<PathBuf>>,
+    env_file: Vec<At<Optional<PathBuf>>>,
     strip_env_prefix: Option<VariableName>,
     #[serde(default)]
     pub wait_for: Vec<PathBuf>,
@@ -32,7 +32,7 @@ pub struct ProcessSpec {
     #[serde(default, deserialize_with = "values::oom_score")]
     pub oom_score_adjust: Option<i16>,
     pub user: Option<At<String>>,
-    pub working_dir: Option<PathBuf>,
+    pub working_dir: Option<At<PathBuf>>,
     #[serde(default = "seconds::<5>", deserialize_with = "values::duration")]
     pub restart_delay: Duration,
     #[serde(default)]
@@ -63,7 +63,7 @@ pub struct LogFile {
     pub file: At<PathBuf>,
     #[serde(default = "LogFile::usual_size", deserialize_with = "values::size")]
     pub max_size: u64,
-    #[serde(default = "LogFile::usual_number")]
+    #[serde(default = "LogFile::usual_number", deserialize_with = "values::keep")]
     pub keep: u8,
 }
 
@@ -91,7 +91,7 @@ pub struct MonitorSpec {
     #[serde(default)]
     env: BTreeMap<VariableName, VariableValue>,
     #[serde(default)]
-    env_file: Vec<Optional<PathBuf>>,
+    env_file: Vec<At<Optional<PathBuf>>>,
     #[serde(default)]
     pub repair: Repair,
     #[serde(skip)]
@@ -106,6 +106,7 @@ pub struct Repair {
     pub signal_wait: Duration,
     #[serde(deserialize_with = "values::duration")]
     pub backoff: Duration,
+    #[serde(deserialize_with = "values::budget")]
     pub budget: u8,
     #[serde(deserialize_with = "values::interval")]
     pub window: Duration,
@@ -141,7 +142,7 @@ impl std::fmt::Display for DumpSignal {
 #[derive(PartialEq)]
 pub struct Variables<'a> {
     pub given: &'a BTreeMap<VariableName, VariableValue>,
-    pub files: &'a [Optional<PathBuf>],
+    pub files: &'a [At<Optional<PathBuf>>],
     pub strip_prefix: Option<&'a str>,
 }
 
@@ -167,9 +168,10 @@ impl ProcessSpec {
     /// Makes its paths absolute.
     pub(super) fn anchored(mut self, origin: &Origin) -> Self {
         let directory = origin.directory();
-        let files = self.env_file.iter_mut().map(|file| &mut file.value);
+        let files = self.env_file.iter_mut().map(|file| &mut file.value.value);
+        let working_dir = self.working_dir.as_mut().map(|it| &mut it.value);
         let log = self.log.as_mut().map(|log| &mut log.file.value);
-        for path in files.chain(&mut self.wait_for).chain(&mut self.working_dir).chain(log) {
+        for path in files.chain(&mut self.wait_for).chain(working_dir).chain(log) {
             *path = directory.join(&path);
         }
         self.command.value.anchor(&directory);
@@ -186,7 +188,7 @@ impl MonitorSpec {
 
     pub(super) fn anchored(mut self, origin: &Origin) -> Self {
         let directory = origin.directory();
-        self.env_file.iter_mut().for_each(|file| file.value = directory.join(&file.value));
+        self.env_file.iter_mut().for_each(|file| file.value.value = directory.join(&file.value.value));
         self.probe.value.anchor(&directory);
         Self { origin: origin.clone(), ..self }
     }

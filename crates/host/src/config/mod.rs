@@ -6,6 +6,7 @@ mod graph;
 mod machine;
 mod platform;
 mod probe;
+mod slips;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -21,7 +22,8 @@ pub(crate) use self::entry::{DumpSignal, LogFile, MonitorSpec, Repair, Variables
 pub(crate) use self::graph::Needs;
 pub(crate) use self::platform::Setting;
 pub(crate) use self::probe::{ProbeSpec, Target, Tls};
-use self::values::At;
+pub use self::slips::{Checked, Slip};
+pub(crate) use self::values::At;
 pub use self::values::Name;
 pub(crate) use self::values::{CommandLine, Optional};
 use super::environment::NodeIp;

@@ -51,6 +51,7 @@ struct Written {
     period: Duration,
     #[serde(default = "seconds::<10>", deserialize_with = "values::interval")]
     timeout: Duration,
+    #[serde(default, deserialize_with = "values::failures")]
     failures: Option<u16>,
     #[serde(default = "seconds::<300>", deserialize_with = "values::duration")]
     warm_up: Duration,
@@ -61,9 +62,6 @@ impl TryFrom<Written> for ProbeSpec {
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         let Written { exec, http, tcp, tls, period, timeout, failures, warm_up } = written;
-        if failures == Some(0) {
-            return Err("`failures` is 1 or more");
-        }
         if let Some(tls) = &tls {
             tls.validate()?;
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -135,7 +136,8 @@ impl<'de> Deserialize<'de> for Optional<PathBuf> {
 
 impl<'de> Deserialize<'de> for Optional<CommandLine> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut words = Vec::<String>::deserialize(deserializer)?;
+        let form = "`preStart` is a list of commands, and each a list of words, such as [[mkdir, -p, data]]";
+        let mut words = Vec::<String>::deserialize(deserializer).map_err(|_| D::Error::custom(form))?;
         let Optional { value, is_optional } = optional(words.first().map_or("", String::as_str));
         words.splice(..words.len().min(1), [value]);
         Ok(Self { value: words.try_into().map_err(D::Error::custom)?, is_optional })
@@ -241,9 +243,30 @@ pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D:
     parsed(deserializer, parse, "use a whole size of 1k or more, such as 500Ki, 50Mi or 1Gi")
 }
 
+/// The parser's own error would name neither the key nor its range.
+fn whole<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+    remedy: &str,
+) -> Result<T, D::Error> {
+    T::deserialize(deserializer).map_err(|_| D::Error::custom(remedy))
+}
+
+pub(super) fn failures<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
+    let number: Option<NonZeroU16> = whole(deserializer, "`failures` is a whole number from 1 to 65535")?;
+    Ok(number.map(NonZeroU16::get))
+}
+
+pub(super) fn keep<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
+    whole(deserializer, "`keep` is a whole number from 0 to 255")
+}
+
+pub(super) fn budget<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
+    whole(deserializer, "`budget` is a whole number from 0 to 255")
+}
+
 pub(super) fn oom_score<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i16>, D::Error> {
     let parse = |text: &str| text.parse().ok().filter(|score| (-1000..=1000).contains(score));
-    parsed(deserializer, parse, "use a whole number from -1000 to 1000").map(Some)
+    parsed(deserializer, parse, "`oomScoreAdjust` is a whole number from -1000 to 1000").map(Some)
 }
 
 pub(super) fn limits<'de, D: Deserializer<'de>>(

@@ -6,6 +6,8 @@ use super::is_variable_name;
 pub(super) struct Parsed {
     pub(super) assignments: Vec<(String, String)>,
     pub(super) ignored_lines: Vec<usize>,
+    /// The line of an assignment whose quote takes in the rest of the file.
+    pub(super) unclosed: Option<usize>,
 }
 
 const BLANK: [char; 2] = [' ', '\t'];
@@ -19,11 +21,12 @@ pub(super) fn parse(text: &str) -> Parsed {
             _ if content.is_empty() || content.starts_with(['#', ';']) => following,
             Some((name, _)) => {
                 let (value, next) = value(&rest[name.len() + 1..]);
+                parsed.unclosed = next.is_none().then_some(number);
                 match name.trim_matches(BLANK) {
                     name if is_variable_name(name) => parsed.assignments.push((name.into(), value)),
                     _ => parsed.ignored_lines.push(number),
                 }
-                next
+                next.unwrap_or_default()
             }
             None => {
                 parsed.ignored_lines.push(number);
@@ -37,27 +40,29 @@ pub(super) fn parse(text: &str) -> Parsed {
 }
 
 /// A value is any number of quoted parts, and then the rest of the line, in which quotes are plain characters.
-/// Returns it with the text that follows.
-fn value(mut text: &str) -> (String, &str) {
+/// Returns it with the text that follows, or with `None` if a quote is never closed.
+fn value(mut text: &str) -> (String, Option<&str>) {
     let mut value = String::new();
     loop {
         text = text.trim_start_matches(BLANK);
-        text = if let Some(inside) = text.strip_prefix('\'') {
-            let (part, rest) = inside.split_once('\'').unwrap_or((inside, ""));
-            value += part;
-            rest
+        let rest = if let Some(inside) = text.strip_prefix('\'') {
+            let mut parts = inside.splitn(2, '\'');
+            value.extend(parts.next());
+            parts.next()
         } else if let Some(inside) = text.strip_prefix('"') {
             double_quoted(inside, &mut value)
         } else {
             let rest = unquoted(text, &mut value);
-            return (value, rest);
+            return (value, Some(rest));
         };
+        let Some(rest) = rest else { return (value, None) };
+        text = rest;
     }
 }
 
-fn double_quoted<'a>(text: &'a str, value: &mut String) -> &'a str {
+fn double_quoted<'a>(text: &'a str, value: &mut String) -> Option<&'a str> {
     let mut characters = text.chars();
-    while let Some(character) = characters.next().filter(|character| *character != '"') {
+    while let Some(character) = Some(characters.next()?).filter(|character| *character != '"') {
         match (character == '\\').then(|| characters.next()) {
             None => value.push(character),
             Some(None | Some('\n')) => {}
@@ -65,7 +70,7 @@ fn double_quoted<'a>(text: &'a str, value: &mut String) -> &'a str {
             Some(Some(other)) => value.extend(['\\', other]),
         }
     }
-    characters.as_str()
+    Some(characters.as_str())
 }
 
 fn unquoted<'a>(text: &'a str, value: &mut String) -> &'a str {

@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
@@ -30,7 +30,7 @@ const OURS_ALONE: [&str; 7] = [
     "JOURNAL_STREAM",
 ];
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,7 @@ impl Environment {
 
     /// The supervisor's own, then those of the user's account, then `env`, then each `envFile`.
     pub fn load(variables: &Variables<'_>, account: &[(&str, OsString)]) -> Result<Self, FileError> {
-        let files = variables.files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let files = variables.files.iter().map(|file| read(file)).collect::<Result<Vec<_>, _>>()?;
         Ok(Self::inherited().with(account.iter().cloned()).layered(variables, files))
     }
 
@@ -104,26 +104,48 @@ impl Environment {
 }
 
 fn read(file: &Optional<PathBuf>) -> Result<Vec<(String, String)>, FileError> {
+    let parsed = parse(file)?;
+    remarks(&file.value, &parsed).into_iter().for_each(warn_once);
+    Ok(parsed.assignments)
+}
+
+/// Where it does not say what its author must have meant.
+pub(crate) fn faults_of(file: &Optional<PathBuf>) -> Vec<String> {
+    parse(file).map_or_else(|error| vec![error.to_string()], |parsed| remarks(&file.value, &parsed))
+}
+
+fn remarks(path: &Path, parsed: &file::Parsed) -> Vec<String> {
+    let remarks = [
+        (
+            parsed.ignored_lines.first(),
+            "ignoring a line that is not NAME=value, as systemd does; remove any `export`, or make it a comment",
+        ),
+        (
+            parsed.unclosed.as_ref(),
+            "this quote is never closed, so the rest of the file is in its value; close it",
+        ),
+    ];
+    remarks
+        .into_iter()
+        .filter_map(|(line, remark)| Some(format!("{}:{}: {remark}", path.display(), line?)))
+        .collect()
+}
+
+fn parse(file: &Optional<PathBuf>) -> Result<file::Parsed, FileError> {
     let path = &file.value;
     match text::read(path) {
         Ok(text) => {
-            let file::Parsed { assignments, ignored_lines } = file::parse(&text);
-            if assignments.iter().any(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER)) {
+            let parsed = file::parse(&text);
+            if parsed.assignments.iter().any(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER)) {
                 return Err(FileError {
                     path: path.clone(),
                     source: io::Error::other("a value is not UTF-8; save it as UTF-8"),
                 });
             }
-            if let Some(line) = ignored_lines.first() {
-                warn_once(format!(
-                    "{}:{line}: ignoring a line that is not NAME=value, as systemd does",
-                    path.display()
-                ));
-            }
-            Ok(assignments)
+            Ok(parsed)
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => match file.is_optional {
-            true => Ok(Vec::new()),
+            true => Ok(file::Parsed::default()),
             false => Err(FileError {
                 path: path.clone(),
                 source: io::Error::other("it is missing; create it, or put - in front of its name"),

@@ -19,6 +19,8 @@ use super::config::{LogFile, Name};
 /// A longer line is passed on in parts.
 const MAX_LINE_BYTES: usize = 16 << 10;
 const MAX_QUEUED_BYTES: usize = 256 << 10;
+/// Of a last line, in the status.
+const SHOWN_BYTES: usize = 400;
 /// What a queued piece costs beyond its content.
 const OVERHEAD: usize = 64;
 /// A full queue slows the child down for this long, so that a burst is not lost. After that, output is dropped
@@ -47,6 +49,8 @@ struct State {
     /// Includes the piece that is being written.
     queued_bytes: usize,
     dropped_bytes: u64,
+    /// Of the latest command, and not blank.
+    last_line: Vec<u8>,
     is_stalled: bool,
     has_writer: bool,
     is_closed: bool,
@@ -70,6 +74,7 @@ impl Sink {
     /// Neither thread is joined, since either may be blocked for good. Each ends with its input.
     pub(super) fn capture(&self) -> io::Result<(PipeWriter, Drain)> {
         let mut state = self.queue().state.lock();
+        state.last_line.clear();
         if !state.has_writer {
             let queue = self.queue().clone();
             thread::Builder::new().name("regent-write".into()).spawn(move || queue.write_out())?;
@@ -86,6 +91,11 @@ impl Sink {
 
     pub(super) fn dropped_bytes(&self) -> u64 {
         self.queue().state.lock().dropped_bytes
+    }
+
+    pub(super) fn last_line(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.queue().state.lock().last_line).into_owned())
+            .filter(|line| !line.is_empty())
     }
 
     pub(super) fn flush(&self, deadline: Instant) {
@@ -128,6 +138,11 @@ impl Drain {
 impl Queue {
     fn push(&self, piece: Vec<u8>) {
         let mut state = self.state.lock();
+        if let Some(line) =
+            piece.rsplit(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).find(|line| !line.is_empty())
+        {
+            state.last_line = line[..line.len().min(SHOWN_BYTES)].into();
+        }
         let is_full = |state: &mut State| state.queued_bytes >= MAX_QUEUED_BYTES;
         if !state.is_stalled && self.changed.wait_while_for(&mut state, is_full, PATIENCE).timed_out() {
             state.is_stalled = true;

@@ -92,6 +92,7 @@ pub(super) fn in_the_way<'a>(host_state: &'a HostState, process: &Process) -> Op
 impl Process {
     fn begin(&mut self) -> Name {
         self.run = Some(Run {
+            surroundings: None,
             started_from: self.spec.clone(),
             stage: Stage::ClearingLeftovers,
             ready_since: None,

@@ -11,7 +11,7 @@ use regent_base::lifecycle::Moment;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::reader::{self, Events, Form, Page, Position, Positioned};
 use super::recovery::{Fault, Next, Recovery, is_ahead_of_server};
@@ -93,7 +93,7 @@ async fn follow(cache: Arc<SharedCache>, source: Source, deps: InformerDeps) {
     loop {
         let (began, must_list) = (Moment::now(), status.borrow().needs_list());
         tokio::select! {
-            () = async { sleep(informer.step(must_list).await).await } => {}
+            () = async { let pause = informer.step(must_list).await; informer.cache.pause(pause).await } => {}
             // A list that began late enough is left to finish.
             _ = status.wait_for(|status| status.needs_list() && (!must_list || status.wanted > began)) => {}
         }

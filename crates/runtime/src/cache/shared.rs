@@ -216,6 +216,15 @@ impl SharedCache {
         source
     }
 
+    /// It wakes nobody, since it is only shown.
+    pub(super) fn pause(&self, pause: std::time::Duration) -> tokio::time::Sleep {
+        self.status.send_if_modified(|status| {
+            status.next_try = Moment::now() + pause;
+            false
+        });
+        tokio::time::sleep(pause)
+    }
+
     pub(crate) fn status(&self) -> watch::Receiver<Status> {
         self.status.subscribe()
     }

@@ -35,6 +35,8 @@ pub(crate) struct Status {
     /// A list is due if none has begun since this moment.
     pub(super) wanted: Moment,
     pub(super) awaited: Option<Awaited>,
+    /// When the informer's latest pause ends.
+    pub(crate) next_try: Moment,
     /// The program has said that it can work without this resource.
     pub(super) is_optional: bool,
     pub(crate) version: ApiVersion,

@@ -104,6 +104,12 @@ impl Api {
         self.read(request).await
     }
 
+    pub(crate) async fn get_with_time(&self, path: Path) -> Result<(Bytes, Option<jiff::Timestamp>), Error> {
+        let (head, body) = self.client.fetch(request(Method::GET, &path, Bytes::new())?).await?.into_parts();
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+        Ok((body, head.headers.get(http::header::DATE).and_then(|date| parser.parse_timestamp(date).ok())))
+    }
+
     /// Like [`Self::get`], for roles that may only list.
     pub async fn find<T: DeserializeOwned>(&self, collection: Path, name: &str) -> Result<Option<T>, Error> {
         Ok(self.list(collection.named(name)).await?.pop())

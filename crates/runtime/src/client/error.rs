@@ -83,9 +83,12 @@ impl Error {
         retry_after(self.status()?)
     }
 
-    /// Whether it is worth an event. A conflict, a held write or a stop mends itself.
+    /// Whether it is worth an event. A conflict, an object that has just gone, a held write or a stop mends itself.
     pub fn is_news(&self) -> bool {
-        let is_race = self.is_conflict() || self.is_already_exists() || self.is_namespace_terminating();
+        let is_race = self.is_conflict()
+            || self.is_already_exists()
+            || self.is_namespace_terminating()
+            || self.is_missing_object();
         !is_race && !matches!(self, Self::Stopping | Self::GateClosed | Self::Held(_))
     }
 

@@ -100,6 +100,7 @@ pub(crate) struct Serving {
     pub(crate) authentication: Option<Client>,
     pub(crate) authorization: Option<Client>,
     pub(crate) config: serde_json::Value,
+    pub(crate) guarded_routes: axum::Router,
     /// Set for a library user's server.
     pub(crate) own_routes: Option<axum::Router>,
 }
@@ -345,7 +346,7 @@ impl Manager {
         options: serve::Options,
         authentication: Option<kube::Config>,
         authorization: Option<kube::Config>,
-        config: serde_json::Value,
+        (config, guarded_routes): (serde_json::Value, axum::Router),
     ) -> Result<&mut Self, Error> {
         let reviewer = |config: Option<kube::Config>| {
             let cluster =
@@ -353,7 +354,14 @@ impl Manager {
             Ok::<_, Error>(cluster.map(|cluster| cluster.ungated("access-reviews")))
         };
         let (authentication, authorization) = (reviewer(authentication)?, reviewer(authorization)?);
-        Ok(self.add_server(Serving { options, authentication, authorization, config, own_routes: None }))
+        Ok(self.add_server(Serving {
+            options,
+            authentication,
+            authorization,
+            config,
+            guarded_routes,
+            own_routes: None,
+        }))
     }
 
     pub(crate) fn add(&mut self, settings: Settings, reconciler: Reconciler<impl QueueKey>) -> &mut Self {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::get;
 use http::header::CONTENT_TYPE;
+use regent_base::lifecycle::Moment;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::finding::Finding;
+use crate::cache::{Health, History};
 use crate::election::{Campaign, FenceState};
-use crate::reconcile::Activity;
 use crate::reconcile::shadow::{Shadow, Summary};
+use crate::reconcile::{Activity, KeyState, MOST_LISTED, StuckKey};
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +27,11 @@ pub struct Report {
     pub term: Option<Arc<str>>,
     pub fence: FenceState,
     pub controllers: Vec<ControllerReport>,
+    /// Those that cannot be listed or watched, the longest first.
+    #[serde(default)]
+    pub failing_caches: Vec<StuckKey>,
+    #[serde(default)]
+    pub failing_caches_omitted: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow: Option<Summary>,
     /// `None` until the API server has answered, and from a library user's manager.
@@ -63,6 +70,7 @@ pub(super) type Reporter = Arc<dyn Fn() -> Option<ControllerReport> + Send + Syn
 pub(super) fn route(
     campaign: Option<Campaign>,
     controllers: Vec<Reporter>,
+    history: Arc<History>,
     shadow: Option<Arc<Shadow>>,
     compatibility: Option<watch::Receiver<Option<Compatibility>>>,
     findings: Option<watch::Receiver<Vec<Finding>>>,
@@ -70,7 +78,12 @@ pub(super) fn route(
     let report = move || {
         let campaign = campaign.as_ref();
         let term = campaign.and_then(Campaign::acquisition).map(|acquisition| acquisition.term.clone());
+        let mut failing_caches = failing_caches(&history);
+        let failing_caches_omitted = failing_caches.len().saturating_sub(MOST_LISTED);
+        failing_caches.truncate(MOST_LISTED);
         Report {
+            failing_caches,
+            failing_caches_omitted,
             leading: (campaign.is_none() && shadow.is_none()) || term.is_some(),
             shadow: shadow.as_deref().map(Shadow::summary),
             lease: campaign.map(|campaign| campaign.lease.to_string()),
@@ -87,4 +100,22 @@ pub(super) fn route(
         std::future::ready(([(CONTENT_TYPE, "application/json")], serde_json::json!(report()).to_string()))
     };
     Router::new().route("/status", get(answer))
+}
+
+fn failing_caches(history: &History) -> Vec<StuckKey> {
+    let mut failing = Vec::from_iter(history.caches().into_iter().filter_map(|cache| {
+        let status = cache.status().borrow().clone();
+        Some(StuckKey {
+            key: cache.source().to_string(),
+            state: KeyState::Failing,
+            seconds: status.failing_for()?.as_secs_f64(),
+            retry_seconds: Some(status.next_try.since(Moment::now()).as_secs_f64()),
+            reason: match status.health {
+                Health::Failing(error) => error,
+                _ => "the API server no longer serves it".into(),
+            },
+        })
+    }));
+    failing.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
+    failing
 }

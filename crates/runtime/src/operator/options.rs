@@ -103,7 +103,7 @@ impl Options {
         match &self.kubeconfig {
             Some(path) => kubeconfig::load(path, None)
                 .map_err(|error| format!("cannot use {}: {error}; name a valid file", path.display())),
-            None => kubeconfig::load_default().or_else(|error| {
+            None => kubeconfig::load_personal(None, None).or_else(|error| {
                 let problem = format!("not set, not in a pod, and the default one is unusable: {error}");
                 kube::Config::incluster().map_err(|_| format!("{problem}; name a file"))
             }),

@@ -63,6 +63,7 @@ impl Manager {
             authentication: reviewer.clone(),
             authorization: reviewer,
             config,
+            guarded_routes: axum::Router::new(),
             own_routes: Some(routes),
         })
     }

@@ -37,23 +37,38 @@ impl Action {
 
     /// Sets the running reconcile's timer now, so that it holds even if the reconcile then fails.
     pub fn even_on_failure(self) -> Self {
-        let _ = TIMER.try_with(|timer| {
-            timer.set(
-                timer.get().into_iter().chain(self.0.and_then(|it| Instant::now().checked_add(it))).min(),
-            )
-        });
+        let due = self.0.and_then(|it| Instant::now().checked_add(it));
+        let _ = NOTES.try_with(|notes| notes.timer.set(notes.timer.get().into_iter().chain(due).min()));
+        self
+    }
+
+    /// Says what the running reconcile's object waits for. `/status` lists the key with that reason, until a reconcile ends
+    /// without one.
+    pub fn waiting(self, reason: impl Display) -> Self {
+        let _ = NOTES.try_with(|notes| notes.waiting.set(Some(reason.to_string())));
         self
     }
 }
 
-tokio::task_local! {
-    static TIMER: Cell<Option<Instant>>;
+/// What a reconcile has said on its way.
+#[derive(Default)]
+struct Notes {
+    timer: Cell<Option<Instant>>,
+    waiting: Cell<Option<String>>,
 }
 
-/// Runs a reconcile, and returns how much is left of the timer that it set with [`Action::even_on_failure`].
-pub(super) async fn keep_timer<T>(reconcile: impl Future<Output = T>) -> (T, Option<Duration>) {
-    let left = || TIMER.with(Cell::get).map(|due| due.saturating_duration_since(Instant::now()));
-    TIMER.scope(Cell::default(), async { (reconcile.await, left()) }).await
+tokio::task_local! {
+    static NOTES: Notes;
+}
+
+/// Runs a reconcile. Returns how much is left of the timer that it set with [`Action::even_on_failure`], and what it gave
+/// to [`Action::waiting`].
+pub(super) async fn keep_notes<T>(
+    reconcile: impl Future<Output = T>,
+) -> (T, (Option<Duration>, Option<String>)) {
+    let left = |due: Instant| due.saturating_duration_since(Instant::now());
+    let notes = || NOTES.with(|notes| (notes.timer.get().map(left), notes.waiting.take()));
+    NOTES.scope(Notes::default(), async { (reconcile.await, notes()) }).await
 }
 
 /// A failed reconcile. Its key is tried again, with backoff.

@@ -11,14 +11,15 @@ use regent_base::lifecycle::Scope;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
-use super::action::keep_timer;
-use super::activity::{Activity, LastError, Waiting};
+use super::action::keep_notes;
+use super::activity::{Activity, Waiting};
 use super::creations::CreationLimiter;
 use super::failure::{self, Ending};
 use super::metrics::ControllerMetrics;
 use super::own_writes::until_shown;
 use super::queue::Outcome;
 use super::shadow::Shadow;
+use super::troubles::{Kind, Troubles};
 use super::{
     Action, Context, Failure, Metrics, Queue, QueueKey, Reconciler, SPAN_TARGET, Settings, with_causes,
 };
@@ -49,7 +50,7 @@ pub(crate) struct Dispatcher<Q> {
     doubtful: parking_lot::Mutex<HashMap<Q, Arc<ReadSet>>>,
     creations: CreationLimiter<Q>,
     metrics: ControllerMetrics,
-    last_error: parking_lot::Mutex<Option<LastError>>,
+    troubles: Troubles<Q>,
 }
 
 impl<Q: QueueKey> Dispatcher<Q> {
@@ -63,7 +64,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
             creations: CreationLimiter::new(),
             metrics: metrics.controller(&settings),
             settings,
-            last_error: None.into(),
+            troubles: Troubles::new(),
         }
     }
 
@@ -71,8 +72,9 @@ impl<Q: QueueKey> Dispatcher<Q> {
         let (queue_depth, oldest) = self.queue.waiting();
         let oldest_waiting =
             oldest.map(|(key, age)| Waiting { key: key.to_string(), seconds: age.as_secs_f64() });
-        let (active, last_error) = (self.metrics.active.get() == 1, self.last_error.lock().clone());
-        Activity { active, queue_depth, oldest_waiting, last_error }
+        let (active, last_error) = (self.metrics.active.get() == 1, self.troubles.last_error());
+        let (stuck, stuck_omitted) = self.troubles.list(|key| self.queue.next_run(key));
+        Activity { active, queue_depth, oldest_waiting, last_error, stuck, stuck_omitted }
     }
 
     /// Hands out keys until it is dropped. The reconciles under way belong to the workers' scope, and go on.
@@ -140,6 +142,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
             let reads = ReadSet::new(self.dependencies.clone(), leader.history.clone());
             if !self.until_fresh_or_idle().await {
                 // Filling the cache again announces every object.
+                self.troubles.clear(&key);
                 self.queue.finish(key, Outcome::Succeeded { requeue: None });
                 continue;
             }
@@ -178,6 +181,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
         loop {
             tokio::time::sleep(LOOK_PERIOD).await;
             self.queue.measure();
+            self.metrics.longest_failure.set(self.troubles.longest_failure().as_secs_f64());
             self.creations.forget_rested();
             self.doubtful
                 .lock()
@@ -197,14 +201,15 @@ impl<Q: QueueKey> Dispatcher<Q> {
         let running = self.metrics.controller_runtime.as_ref().map(|it| Active::new(&it.active_workers));
         // Each wrapper would hold what it wraps twice, and hundreds of keys may keep this future while they wait below.
         let reconcile = AssertUnwindSafe(self.reconcile(&key, &leader.context).boxed()).catch_unwind();
-        let reconcile = reads.under(keep_timer(reconcile)).boxed();
-        let (((result, timer), diverted), writes) = journal::keep(divert::keep(reconcile)).boxed().await;
+        let reconcile = reads.under(keep_notes(reconcile)).boxed();
+        let (((result, (timer, waiting)), diverted), writes) =
+            journal::keep(divert::keep(reconcile)).boxed().await;
         drop((worker, running));
         let ending = Ending::new(result, reads.held());
         self.metrics.reconciles.inc();
         self.metrics.duration.observe(started.elapsed().as_secs_f64());
         self.metrics.controller_runtime.iter().for_each(|series| series.observe(&ending, started.elapsed()));
-        let mut outcome = self.conclude(&key, ending, !writes.is_empty(), &leader.context);
+        let mut outcome = self.conclude(&key, (ending, waiting), !writes.is_empty(), &leader.context);
         if let Some(timer) = timer.filter(|_| !matches!(outcome, Outcome::Succeeded { .. })) {
             self.queue.add_after(key.clone(), timer.max(Duration::from_millis(1)));
         }
@@ -254,18 +259,29 @@ impl<Q: QueueKey> Dispatcher<Q> {
 
     fn count_error(&self, key: &Q, message: String) {
         self.metrics.errors.inc();
-        *self.last_error.lock() =
-            Some(LastError { key: key.to_string(), message, time: jiff::Timestamp::now() });
+        self.troubles.note(key, Kind::Failure, &message);
     }
 
-    fn conclude(&self, key: &Q, ending: Ending, has_written: bool, context: &Context) -> Outcome {
+    fn conclude(
+        &self,
+        key: &Q,
+        (ending, waiting): (Ending, Option<String>),
+        has_written: bool,
+        context: &Context,
+    ) -> Outcome {
         let controller = &self.settings.name;
         let retry = |error: &Failure| Outcome::Failed {
             retry_after: failure::retry_after(error),
             woke_itself: has_written && !failure::has_lost_a_race(error),
         };
         match ending {
-            Ending::Succeeded(action) => Outcome::Succeeded { requeue: action.0 },
+            Ending::Succeeded(action) => {
+                match waiting {
+                    Some(reason) => _ = self.troubles.note(key, Kind::Wait, &reason),
+                    None => self.troubles.clear(key),
+                }
+                Outcome::Succeeded { requeue: action.0 }
+            }
             Ending::Held(doubt) => {
                 tracing::debug!(controller, %key, %doubt, "write held back");
                 if matches!(doubt, Doubt::Undecodable { .. } | Doubt::Unwatched(_)) {
@@ -275,12 +291,20 @@ impl<Q: QueueKey> Dispatcher<Q> {
             }
             Ending::PutOff(error) => {
                 tracing::debug!(controller, %key, %error, "reconcile put off");
+                self.troubles.note(key, Kind::Race, &with_causes(&*error));
                 retry(&error)
             }
             Ending::Failed(error) => match self.ask_error_policy(key, &error) {
                 Some(action) => {
                     self.report(key, &error, "reconcile failed; following the error policy");
                     Outcome::Handled { requeue: action.0, retry_after: failure::retry_after(&error) }
+                }
+                None if failure::may_be_a_race(&error)
+                    && !self.troubles.note(key, Kind::Race, &with_causes(&*error)) =>
+                {
+                    tracing::debug!(controller, %key, %error, "reconcile lost a race; retrying");
+                    self.metrics.errors.inc();
+                    retry(&error)
                 }
                 None => {
                     self.report(key, &error, "reconcile failed; retrying");

@@ -48,6 +48,17 @@ pub(super) fn has_lost_a_race(error: &Failure) -> bool {
     refusal(error).is_some_and(|status| status.code == 409)
 }
 
+/// Something has just gone or come, and a cache does not show it yet. If it lasts, it is a fault after all.
+pub(super) fn may_be_a_race(error: &Failure) -> bool {
+    refusal(error).is_some_and(|status| {
+        let causes = || status.details.iter().flat_map(|details| &details.causes);
+        let names_an_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
+        status.code == 404 && names_an_object
+            || status.reason == "AlreadyExists"
+            || causes().any(|cause| cause.reason == "NamespaceTerminating")
+    })
+}
+
 fn is_put_off(error: &Failure) -> bool {
     // A server-side apply of a field that another manager owns is refused every time.
     let is_lasting = |status: &Status| {

@@ -23,6 +23,7 @@ pub(crate) struct Metrics {
     reconciles: IntCounterVec,
     errors: IntCounterVec,
     panics: IntCounterVec,
+    longest_failure: GaugeVec,
     duration: HistogramVec,
     dropped_events: IntCounterVec,
     /// `None` in a stand-in for kube-controller-manager, which has none of them.
@@ -44,6 +45,7 @@ pub(super) struct ControllerMetrics {
     pub(super) reconciles: IntCounter,
     pub(super) errors: IntCounter,
     pub(super) panics: IntCounter,
+    pub(super) longest_failure: Gauge,
     pub(super) duration: Histogram,
     pub(super) controller_runtime: Option<Series>,
 }
@@ -107,6 +109,12 @@ impl Metrics {
                 controller,
                 registry
             )?,
+            longest_failure: gauge!(
+                "regent_reconcile_longest_failure_seconds",
+                "For how long the key that has failed longest has kept failing.",
+                controller,
+                registry
+            )?,
             duration: histogram!(
                 "regent_reconcile_duration_seconds",
                 "Time that a reconcile took.",
@@ -152,6 +160,7 @@ impl Metrics {
             reconciles: self.reconciles.with_label_values(&[name]),
             errors: self.errors.with_label_values(&[name]),
             panics: self.panics.with_label_values(&[name]),
+            longest_failure: self.longest_failure.with_label_values(&[name]),
             duration: self.duration.with_label_values(&[name]),
         }
     }

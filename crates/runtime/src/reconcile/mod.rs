@@ -20,10 +20,12 @@ mod retry_budget;
 mod settings;
 #[doc(hidden)]
 pub(crate) mod shadow;
+mod troubles;
 
 pub use action::{Action, Terminal};
 pub(crate) use action::{Failure, with_causes};
 pub(crate) use activity::Activity;
+pub use activity::{KeyState, StuckKey};
 pub use context::Context;
 pub(crate) use dispatch::{Dispatcher, LeaderContext};
 pub use events::{ObjectRef, Recorder};
@@ -31,6 +33,7 @@ pub(crate) use metrics::Metrics;
 pub use queue::{Queue, QueueKey};
 pub(crate) use reconciler::{Backlog, Hooks, Readiness, Reconciler, Step};
 pub(crate) use settings::Settings;
+pub(crate) use troubles::MOST_LISTED;
 
 /// The target of each reconcile's span.
 #[doc(hidden)]

@@ -240,6 +240,18 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         (state.metrics.depth.get(), oldest)
     }
 
+    /// `None` if only a change will wake it.
+    pub(super) fn next_run(&self, key: &K) -> Option<Duration> {
+        let state = self.0.state.lock();
+        let entry = state.entries.get(key)?;
+        let is_now = entry.due.is_some() || state.taken.contains_key(key);
+        if is_now {
+            Some(Duration::ZERO)
+        } else {
+            Some(earlier(entry.wake_at, entry.retry_at)?.saturating_duration_since(Instant::now()))
+        }
+    }
+
     /// Brings the gauges of work in progress up to date. That includes keys that wait for a cache.
     pub(super) fn measure(&self) {
         let state = self.0.state.lock();

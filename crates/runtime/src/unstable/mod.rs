@@ -14,7 +14,7 @@ pub use crate::reconcile::SPAN_TARGET;
 use crate::{Controller, Election, Error, FenceManifest, Key, Leadership, Manager};
 
 pub mod kubeconfig {
-    pub use crate::client::kubeconfig::{load, load_default, own_authorities, proxied, server_url};
+    pub use crate::client::kubeconfig::{load, load_personal, own_authorities, proxied, server_url};
 }
 
 pub mod relay {
@@ -31,6 +31,7 @@ pub mod status {
     pub use crate::manager::finding::{Finding, Severity, Topic};
     pub use crate::manager::status::{Compatibility, ControllerReport, Report};
     pub use crate::reconcile::shadow::{Summary, WantedWrite};
+    pub use crate::reconcile::{KeyState, StuckKey};
 }
 
 /// A test's hold on a manager that runs in its process.
@@ -60,15 +61,17 @@ pub fn notify(manager: &mut Manager, notifier: Option<Notifier>) {
     manager.notify(notifier);
 }
 
-/// Serves with these options, asking the given servers to review access. `config` is shown at `/configz`.
+/// Serves with these options, asking the given servers to review access. `config` is shown at `/configz`, and `routes`
+/// are guarded like the rest.
 pub fn serve_as_stock(
     manager: &mut Manager,
     options: serve::Options,
     authentication: Option<kube::Config>,
     authorization: Option<kube::Config>,
     config: serde_json::Value,
+    routes: axum::Router,
 ) -> Result<(), Error> {
-    manager.serve_as_stock(options, authentication, authorization, config).map(drop)
+    manager.serve_as_stock(options, authentication, authorization, (config, routes)).map(drop)
 }
 
 /// Has `/status` show the latest of `reports`.
@@ -127,4 +130,12 @@ pub fn reader(config: &kube::Config, name: &str) -> Result<crate::api::Api, Stri
     let cluster =
         crate::client::Cluster::new(config, &Default::default()).map_err(|error| error.to_string())?;
     Ok(crate::api::Api::read_only(cluster.ungated(name)))
+}
+
+/// The answer's body, whatever its status, and the time by the server's clock.
+pub async fn get_with_time(
+    api: &crate::api::Api,
+    path: crate::api::Path,
+) -> Result<(bytes::Bytes, Option<jiff::Timestamp>), crate::api::Error> {
+    api.get_with_time(path).await
 }

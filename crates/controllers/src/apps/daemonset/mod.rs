@@ -1,6 +1,7 @@
 //! Keeps one pod of a DaemonSet on each node that it belongs on.
 
 mod backoff;
+pub(crate) mod explain;
 mod placement;
 mod plan;
 mod view;

@@ -39,6 +39,14 @@ pub(super) enum Fit {
     Unknown,
 }
 
+/// What keeps a pod off a node.
+pub(super) enum Obstacle<'a> {
+    NodeName,
+    Label(&'a str, &'a str),
+    Affinity,
+    Taint(&'a Taint),
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
@@ -92,22 +100,38 @@ impl Placement {
 
     /// `assumed` is the verdict of each operator that we do not know.
     fn fit_assuming(&self, node: &Node, assumed: bool) -> Fit {
+        match self.obstacle(node, assumed) {
+            None => Fit::Wanted,
+            Some(Obstacle::Taint(taint)) if taint.has(&TaintEffect::NoSchedule) => Fit::Tolerated,
+            Some(_) => Fit::Unwanted,
+        }
+    }
+
+    /// The gravest.
+    pub(super) fn obstacle<'a>(&'a self, node: &'a Node, assumed: bool) -> Option<Obstacle<'a>> {
         let (name, labels) = (&*node.meta.key.name, &node.meta.labels);
         let holds = |Alternative { match_expressions, match_fields }: &Alternative| {
             !(match_expressions.is_empty() && match_fields.is_empty())
                 && match_expressions.iter().all(|it| it.holds(labels.get(&it.key)).unwrap_or(assumed))
                 && match_fields.iter().all(|it| it.holds(Some(name)).unwrap_or(assumed))
         };
-        let is_selected = (self.node_name.is_empty() || *self.node_name == *name)
-            && labels.includes(&self.node_selector)
-            && self.affinity.node_affinity.required.iter().all(|it| it.node_selector_terms.iter().any(holds));
-        let repels = |effect| node.taints.iter().any(|it| it.has(&effect) && !self.tolerates(it, assumed));
-        if !is_selected || repels(TaintEffect::NoExecute) {
-            Fit::Unwanted
-        } else if repels(TaintEffect::NoSchedule) {
-            Fit::Tolerated
+        let repels = |effect| node.taints.iter().find(|it| it.has(&effect) && !self.tolerates(it, assumed));
+        if !self.node_name.is_empty() && *self.node_name != *name {
+            Some(Obstacle::NodeName)
+        } else if let Some((key, value)) =
+            self.node_selector.iter().find(|(key, value)| labels.get(key) != Some(value))
+        {
+            Some(Obstacle::Label(key, value))
+        } else if !self
+            .affinity
+            .node_affinity
+            .required
+            .iter()
+            .all(|it| it.node_selector_terms.iter().any(holds))
+        {
+            Some(Obstacle::Affinity)
         } else {
-            Fit::Wanted
+            repels(TaintEffect::NoExecute).or_else(|| repels(TaintEffect::NoSchedule)).map(Obstacle::Taint)
         }
     }
 

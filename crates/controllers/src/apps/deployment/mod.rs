@@ -1,5 +1,6 @@
 //! Rolls a Deployment's pods from one template to the next, by sizing one ReplicaSet for each.
 
+pub(crate) mod explain;
 mod plan;
 mod revision;
 mod sizing;
@@ -87,7 +88,10 @@ impl Reconciler {
         };
         let plan = plan::plan(deployment, template, revisions, has_pods, features, Timestamp::now());
 
-        let action = Action::requeue_if(plan.wake).even_on_failure();
+        let mut action = Action::requeue_if(plan.wake).even_on_failure();
+        if plan.status.is(status::Progress::TimedOut) {
+            action = action.waiting("its rollout is past its progress deadline");
+        }
         let deployments = self.deployments.resource();
         if !deployment.spec.has_known_strategy() {
             let message =

@@ -67,6 +67,10 @@ impl Status {
         self.conditions.get(PROGRESSING).is_some()
     }
 
+    pub(super) fn progress(&self) -> Option<&Condition> {
+        self.conditions.get(PROGRESSING)
+    }
+
     pub(super) fn is(&self, progress: Progress) -> bool {
         self.conditions.get(PROGRESSING).is_some_and(|condition| condition.reason == progress.reason())
     }

@@ -1,5 +1,6 @@
 //! Keeps the number of a ReplicaSet's or a ReplicationController's pods at what it asks for.
 
+pub(crate) mod explain;
 mod plan;
 mod view;
 
@@ -199,6 +200,7 @@ impl Reconciler {
             Step::BackOff { failures } => {
                 let message =
                     format!("The last {failures} pods failed at once, so replacements are being delayed");
+                let _ = Action::await_change().waiting(&message);
                 context.warn("ReplacementBackOff", message);
             }
         }

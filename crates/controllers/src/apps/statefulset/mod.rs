@@ -1,5 +1,6 @@
 //! Gives each ordinal of a StatefulSet one pod and its claims, and replaces them in order.
 
+pub(crate) mod explain;
 mod metrics;
 mod plan;
 mod retention;
@@ -116,12 +117,7 @@ impl Reconciler {
             set.write_status(api, resource, &status).await?;
             return Ok(Action::await_change());
         };
-        let current = history.others.iter().find(|it| *it.meta.key.name == set.status.current_revision);
-        let rollout = Rollout {
-            current: current.map_or(&*update, |current| &current.meta.key.name),
-            update: &update,
-            aliases: history.matching.iter().map(|revision| &*revision.meta.key.name).collect(),
-        };
+        let rollout = Rollout::new(set, &history, &update);
         let is_claim_stale = |ordinal| self.is_claim_stale(set, ordinal);
         let plan = plan::plan(set, &pods.kept, &rollout, is_claim_stale, features, Timestamp::now());
         if set.spec.update_strategy.r#type == StrategyType::Unknown {
@@ -143,9 +139,14 @@ impl Reconciler {
             let message = format!(
                 "Pod {name} is outdated and not ready, and an ordered set waits for it; delete it to go on"
             );
+            let _ = Action::await_change().waiting(&message);
             context.warn("RolloutBlocked", message);
         }
-        let old = current.and_then(|current| current.template());
+        let old = history
+            .others
+            .iter()
+            .find(|it| *it.meta.key.name == set.status.current_revision)
+            .and_then(|it| it.template());
         let mut wake = plan.wake;
         let _ = Action::requeue_if(wake).even_on_failure();
         let outcome =

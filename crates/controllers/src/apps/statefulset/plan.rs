@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::view::{Management, StatefulSet, Status, StrategyType};
-use crate::apps::history::REVISION_LABEL;
+use crate::apps::history::{History, REVISION_LABEL};
 use crate::features::{Features, Gate};
 use crate::workload::bulk::BURST;
 use crate::workload::pod::{self, Phase, Pod};
@@ -21,6 +21,17 @@ pub(super) struct Rollout<'a> {
     pub(super) update: &'a str,
     /// Other names for the template of `update`.
     pub(super) aliases: Vec<&'a str>,
+}
+
+impl<'a> Rollout<'a> {
+    pub(super) fn new(set: &StatefulSet, history: &'a History, update: &'a str) -> Self {
+        let current = history.others.iter().find(|it| *it.meta.key.name == set.status.current_revision);
+        Self {
+            current: current.map_or(update, |current| &current.meta.key.name),
+            update,
+            aliases: history.matching.iter().map(|revision| &*revision.meta.key.name).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

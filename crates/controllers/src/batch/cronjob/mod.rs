@@ -1,6 +1,7 @@
 //! Starts a Job at each slot of a CronJob's schedule, and keeps a few of the finished ones.
 
 mod edits;
+pub(crate) mod explain;
 mod plan;
 mod schedule;
 mod view;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch;
+use plan::Notice;
 use prometheus::{Histogram, exponential_buckets, register_histogram_with_registry};
 use regent_runtime::api::{Api, Error};
 use regent_runtime::view::View;
@@ -68,7 +70,12 @@ impl Reconciler {
         let (crons, jobs) = (self.crons.resource(), self.jobs.resource());
         let action = Action::requeue_at(plan.wake).even_on_failure();
         Writes { context, crons, jobs, cron, skew: &self.skew }.carry_out(&plan).await?;
-        Ok(action)
+        let obstacle = plan.notices.iter().find_map(|notice| match notice {
+            Notice::Invalid(invalid) => Some(invalid.to_string()),
+            Notice::Forbidden => Some("its policy Forbid waits for the Job that is still active".into()),
+            _ => None,
+        });
+        Ok(obstacle.map_or(action, |why| action.waiting(why)))
     }
 
     /// An active Job that the cache lacks is asked for: were it taken for gone, `Forbid` would start another.

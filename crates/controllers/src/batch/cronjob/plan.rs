@@ -17,10 +17,21 @@ pub(super) struct Plan {
     pub(super) status: Status,
     pub(super) replace: Vec<Arc<Job>>,
     pub(super) start: Option<jiff::Zoned>,
+    /// The latest slot, if it is not run.
+    pub(super) missed: Option<(Timestamp, Miss)>,
     /// Finished Jobs beyond the history limits.
     pub(super) prune: Vec<Arc<Job>>,
     pub(super) notices: Vec<Notice>,
     pub(super) wake: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Miss {
+    /// Its starting deadline has passed.
+    TooLate,
+    /// It was over before the schedule had it.
+    Rescheduled,
+    Forbidden,
 }
 
 /// What the user is told in an event.
@@ -89,7 +100,8 @@ impl Plan {
         let deadline = cron.spec.starting_deadline_seconds.map(SignedDuration::from_secs);
         let since =
             deadline.and_then(|it| now.checked_sub(it).ok()).map_or(last, |earliest| earliest.max(last));
-        let since = cron.edits.changed(schedule, last).map_or(since, |changed| changed.max(since));
+        let changed = cron.edits.changed(schedule, last);
+        let since = changed.map_or(since, |changed| changed.max(since));
         // Counted from the last slot and not from the deadline, which moves: `@every` would never come.
         let latest = schedule.latest(last, now);
         self.wake = schedule.after(latest.unwrap_or(last)).next().filter(|next| *next > now);
@@ -97,7 +109,11 @@ impl Plan {
         if self.wake.is_none() {
             self.notices.push(Notice::NeverDue);
         }
-        let Some(slot) = latest.filter(|slot| *slot > since) else { return };
+        let Some(slot) = latest.filter(|slot| *slot > last) else { return };
+        if slot <= since {
+            self.missed = Some((slot, if Some(slot) <= changed { Miss::Rescheduled } else { Miss::TooLate }));
+            return;
+        }
         if let Some([first, second]) = schedule.after(since).take(2).collect::<Vec<_>>().first_chunk()
             && now.duration_since(*first).as_secs() / second.duration_since(*first).as_secs()
                 >= MISSED_TOLERATED as i64
@@ -110,6 +126,7 @@ impl Plan {
         }
         match cron.spec.concurrency_policy {
             Concurrency::Forbid if !self.status.active.is_empty() => {
+                self.missed = Some((slot, Miss::Forbidden));
                 return self.notices.push(Notice::Forbidden);
             }
             Concurrency::Replace => {

@@ -1,6 +1,7 @@
 //! Runs a Job's pods until enough have succeeded or too many have failed.
 
 mod backoff;
+pub(crate) mod explain;
 mod indexes;
 mod metrics;
 mod orphan_pods;
@@ -38,7 +39,7 @@ use crate::workload::ownership::{self, Dependents};
 use crate::workload::pod::Pod;
 use crate::workload::unconfirmed::Unconfirmed;
 
-pub(crate) use view::Job;
+pub(crate) use view::{Job, TRACKING};
 
 pub(crate) const SPEC: ControllerSpec =
     ControllerSpec::new("job-controller", build).alias("job").account("job-controller").flags(&[&WORKERS]);
@@ -172,8 +173,7 @@ impl Reconciler {
         }
         let started = Instant::now();
         let features = self.features.get(&context.api).await?;
-        let claims =
-            Dependents { finalizer: Some(view::TRACKING), ..Dependents::of(&*job, &self.pods, |_| true) };
+        let claims = Dependents { finalizer: Some(TRACKING), ..Dependents::of(&*job, &self.pods, |_| true) };
         self.unconfirmed.prune(key, Some(&job.meta), &claims.kept);
         if !claims.settle(&context.api, (self.jobs.resource(), &job.meta), self.pods.resource()).await? {
             return Ok(Action::await_change());
@@ -189,7 +189,8 @@ impl Reconciler {
         let outcome = writes.carry_out(&mut plan).await;
         metrics.synced(&job, &plan, outcome.is_ok(), started.elapsed());
         outcome?;
-        Ok(Action::requeue_at(plan.wake))
+        let action = Action::requeue_at(plan.wake);
+        Ok(plan.backoff.map_or(action, |_| action.waiting("it backs off after pods that failed")))
     }
 
     fn streak(&self, job: &Job, pods: &[Arc<Pod>]) -> Streak {

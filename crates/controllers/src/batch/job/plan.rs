@@ -30,6 +30,8 @@ pub(super) struct Plan {
     pub(super) release: Vec<Arc<Pod>>,
     /// Running pods of a Job that has succeeded or failed.
     pub(super) stop: Vec<Arc<Pod>>,
+    /// When the next of the pods is due that failures hold back.
+    pub(super) backoff: Option<Timestamp>,
     pub(super) wake: Option<Timestamp>,
 }
 
@@ -75,8 +77,8 @@ pub(super) fn plan(
         } else if is_resuming {
             plan.set(SUSPENDED, ConditionStatus::False, "JobResumed", "Job resumed", now);
         }
-        plan.wake = deadline;
         plan.staff(job, pods, active, &tally, streak, now);
+        plan.wake = deadline.into_iter().chain(plan.backoff).min();
     }
     plan
 }
@@ -134,7 +136,7 @@ impl Plan {
         let missing = wanted.saturating_sub(holders().count()).min(BURST);
         let pause = streak.pause(now).filter(|_| missing > 0 && spec.backoff_limit_per_index.is_none());
         if pause.is_some() {
-            self.wake = self.wake.into_iter().chain(pause).min();
+            self.backoff = pause;
         } else if spec.is_indexed() {
             let taken = tally.succeeded_indexes.union(&tally.failed_indexes);
             let taken = taken.with(holders().filter_map(|pod| spec.index_of(pod)));
@@ -151,7 +153,7 @@ impl Plan {
         let index = predecessor.and_then(|pod| tally::successor(job, pod)).unwrap_or(first);
         let tries = index.failures.saturating_add(index.ignored_failures);
         match predecessor.and_then(|pod| backoff::pause(tries, end_of(pod), now)) {
-            Some(until) => self.wake = self.wake.into_iter().chain([until]).min(),
+            Some(until) => self.backoff = self.backoff.into_iter().chain([until]).min(),
             None => self.create.push(Some(index)),
         }
     }

@@ -13,7 +13,7 @@ use crate::workload::pod::{Phase, Pod};
 use crate::workload::selector::Selector;
 
 /// It keeps a pod until its end is in its Job's status.
-pub(super) const TRACKING: &str = "batch.kubernetes.io/job-tracking";
+pub(crate) const TRACKING: &str = "batch.kubernetes.io/job-tracking";
 pub(super) const COMPLETE: &str = "Complete";
 pub(super) const FAILED: &str = "Failed";
 
@@ -148,6 +148,10 @@ impl Status {
     /// `Complete` or `Failed`, once the Job is one of them.
     pub(crate) fn ending(&self) -> Option<&Condition> {
         self.holds(COMPLETE).or_else(|| self.holds(FAILED))
+    }
+
+    pub(super) fn failures(&self) -> i64 {
+        self.failed + self.uncounted.as_ref().map_or(0, |it| it.failed.len() as i64)
     }
 
     pub(crate) fn is_complete(&self) -> bool {

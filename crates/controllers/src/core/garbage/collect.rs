@@ -36,7 +36,8 @@ impl Collector {
                 Target::UnknownKind => {
                     let Owner { api_version, kind, .. } = owner;
                     tracing::warn!(object = %node, "not collected unless its owner's kind, {api_version} {kind}, appears");
-                    return Ok(Action::await_change());
+                    return Ok(Action::await_change()
+                        .waiting(format!("the server has no {api_version} {kind}, which its owner is")));
                 }
                 Target::NoNamespace => {
                     report_wrong_namespace(node, owner, context);
@@ -87,11 +88,14 @@ pub(super) async fn finish_foreground(
     node: &Node,
     owner: &Meta,
     api: &Api,
-) -> Result<(), Error> {
-    if graph.dependents(owner).iter().any(|(dependent, meta)| dependent != node && blocks(meta, owner)) {
-        return Ok(());
+) -> Result<Action, Error> {
+    let dependents = graph.dependents(owner);
+    match dependents.iter().find(|(dependent, meta)| dependent != node && blocks(meta, owner)) {
+        Some((blocker, _)) => {
+            Ok(Action::await_change().waiting(format!("its dependent {blocker} has not gone")))
+        }
+        None => remove_finalizer(api, node, owner, FOREGROUND).await.map(|()| Action::await_change()),
     }
-    remove_finalizer(api, node, owner, FOREGROUND).await
 }
 
 pub(super) async fn remove_finalizer(

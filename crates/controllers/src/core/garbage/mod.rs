@@ -29,7 +29,7 @@ use crate::flags::Flag;
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
 
-pub(super) use plan::{FOREGROUND, ORPHAN};
+pub(crate) use plan::{FOREGROUND, ORPHAN, blocks, is_waiting};
 
 pub(crate) const SPEC: ControllerSpec = ControllerSpec::new("garbage-collector-controller", build)
     .alias("garbagecollector")
@@ -136,7 +136,7 @@ impl Collector {
         if plan::is_orphaning(&object) {
             self.orphaner.orphan(&graph, node, &object, &context.api).await?;
         } else if plan::is_waiting(&object) {
-            collect::finish_foreground(&graph, node, &object, &context.api).await?;
+            return Ok(collect::finish_foreground(&graph, node, &object, &context.api).await?);
         }
         Ok(Action::await_change())
     }

@@ -20,7 +20,7 @@ impl OwnerState {
     }
 }
 
-pub(super) fn is_waiting(meta: &Meta) -> bool {
+pub(crate) fn is_waiting(meta: &Meta) -> bool {
     meta.is_deleting() && meta.has_finalizer(FOREGROUND) && !is_orphaning(meta)
 }
 
@@ -28,7 +28,7 @@ pub(super) fn is_orphaning(meta: &Meta) -> bool {
     meta.is_deleting() && meta.has_finalizer(ORPHAN)
 }
 
-pub(super) fn blocks(dependent: &Meta, owner: &Meta) -> bool {
+pub(crate) fn blocks(dependent: &Meta, owner: &Meta) -> bool {
     dependent
         .owners
         .iter()

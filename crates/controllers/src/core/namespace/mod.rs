@@ -1,6 +1,7 @@
 //! Empties a Namespace that is being deleted, then lets it go.
 
 mod ages;
+pub(crate) mod explain;
 mod report;
 mod sweep;
 
@@ -114,7 +115,8 @@ impl Reconciler {
             return Err(format!("cannot delete all of its content: {}", report.failures.join("; ")).into());
         }
         if !report.is_clear() {
-            return Ok(Action::requeue(((age - GRACE) / 4).clamp(LOOK_AGAIN.0, LOOK_AGAIN.1)));
+            return Ok(Action::requeue(((age - GRACE) / 4).clamp(LOOK_AGAIN.0, LOOK_AGAIN.1))
+                .waiting(report.obstacles()));
         }
         finalize(&context.api, path, namespace, &finalizers).await?;
         Ok(Action::await_change())

@@ -8,6 +8,8 @@ use regent_runtime::view::{Meta, Text};
 
 use crate::condition::{Condition, ConditionStatus, Conditions};
 
+pub(super) const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
+
 #[derive(Debug, Default)]
 pub(super) struct Report {
     /// `group/version` of each API whose content is unknown.
@@ -33,6 +35,19 @@ impl Report {
     /// Whether the Namespace is known to hold nothing.
     pub(super) fn is_clear(&self) -> bool {
         !self.has_remains() && self.failures.is_empty() && self.undiscovered.is_empty()
+    }
+
+    /// What keeps it from being clear, in one line.
+    pub(super) fn obstacles(&self) -> String {
+        let resources =
+            self.resources.iter().map(|(name, count)| format!("{count} {}", name.trim_end_matches('.')));
+        let parts = [
+            listed(resources).map(|list| format!("it still has {list}")),
+            listed(self.finalizers.keys().map(Text::to_string))
+                .map(|list| format!("finalizers hold them: {list}")),
+            listed(self.undiscovered.iter().cloned()).map(|list| format!("these APIs do not answer: {list}")),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
     }
 
     pub(super) fn write_into(&self, conditions: &mut Conditions, now: Timestamp) {
@@ -69,7 +84,7 @@ impl Report {
             None,
         );
         set(
-            "NamespaceDeletionContentFailure",
+            CONTENT_FAILURE,
             ("ContentDeleted", "All content successfully deleted, may be waiting on finalization"),
             listed(self.failures.iter().cloned()).map(|list| {
                 let count = self.failures.len();

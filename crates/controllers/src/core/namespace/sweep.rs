@@ -1,6 +1,6 @@
 //! One pass that deletes what a Namespace holds. It reads the server, never a cache.
 
-use regent_runtime::api::{Api, Error, Propagation};
+use regent_runtime::api::{Api, Error, Propagation, Resource};
 use regent_runtime::view::Meta;
 
 use super::report::Report;
@@ -15,9 +15,7 @@ pub(super) async fn sweep(api: &Api, catalog: &Catalog, namespace: &str) -> Resu
     report.undiscovered =
         catalog.unavailable.iter().map(|(group, version)| format!("{group}/{version}")).collect();
     let kinds = catalog.kinds.iter().filter(|kind| kind.is_namespaced && kind.allows(&[Verb::Delete]));
-    let is_pod = |kind: &&Kind| kind.resource.group.is_empty() && &*kind.resource.plural == "pods";
-    let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(is_pod);
-    // No pod may outlive the NetworkPolicy that confines it, so the rest waits until the pods are gone.
+    let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(|kind| goes_first(&kind.resource));
     for kinds in [pods, others] {
         for kind in kinds {
             match clear(api, kind, namespace, &mut report).await {
@@ -31,6 +29,11 @@ pub(super) async fn sweep(api: &Api, catalog: &Catalog, namespace: &str) -> Resu
         }
     }
     Ok(report)
+}
+
+/// No pod may outlive the NetworkPolicy that confines it, so the rest waits until the pods are gone.
+pub(super) fn goes_first(resource: &Resource) -> bool {
+    resource.group.is_empty() && &*resource.plural == "pods"
 }
 
 async fn clear(api: &Api, kind: &Kind, namespace: &str, report: &mut Report) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use crate::index;
 use crate::network::view::{Family, Port, Strings, Target};
 use crate::object::{Flat, Indexed};
 
-pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub(in crate::network) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 pub(super) const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
 pub(in crate::network) type Slice = Flat<Body, Strings>;
@@ -70,7 +70,7 @@ impl Body {
         (self.address_type, self.ports.clone().unwrap_or_default())
     }
 
-    pub(super) fn endpoints(&self) -> &[Endpoint] {
+    pub(in crate::network) fn endpoints(&self) -> &[Endpoint] {
         self.endpoints.as_deref().unwrap_or_default()
     }
 }
@@ -81,7 +81,7 @@ impl Endpoint {
         (self.addresses.clone(), self.target_ref.as_ref().map(|target| target.name.clone()))
     }
 
-    pub(super) fn is_ready(&self) -> bool {
+    pub(in crate::network) fn is_ready(&self) -> bool {
         self.conditions.ready != Some(false)
     }
 }

@@ -1,5 +1,6 @@
 //! Keeps each PodDisruptionBudget's status, from which the API server grants or refuses evictions.
 
+pub(crate) mod explain;
 mod owners;
 mod plan;
 mod view;

@@ -8,6 +8,8 @@ use super::view::{DisruptionBudget, Status};
 use crate::condition::{Condition, ConditionStatus};
 use crate::workload::pod::Pod;
 
+pub(super) const ALLOWED: &str = "DisruptionAllowed";
+pub(super) const SYNC_FAILED: &str = "SyncFailed";
 /// How long a pod may stay after its disruption was announced, before that is taken to have been abandoned.
 const DELETION_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
@@ -61,7 +63,7 @@ pub(super) fn plan(budget: &DisruptionBudget, pods: &[Arc<Pod>], owners_want: i6
 pub(super) fn closed(budget: &DisruptionBudget, why: &str, now: Timestamp) -> Status {
     let mut status = budget.status.clone();
     status.disruptions_allowed = 0;
-    conclude(&mut status, ConditionStatus::False, "SyncFailed", why, now);
+    conclude(&mut status, ConditionStatus::False, SYNC_FAILED, why, now);
     status
 }
 
@@ -72,7 +74,7 @@ fn conclude(
     message: &str,
     now: Timestamp,
 ) {
-    let mut new = Condition::new("DisruptionAllowed", condition_status, reason, message, now);
+    let mut new = Condition::new(ALLOWED, condition_status, reason, message, now);
     new.observed_generation = Some(status.observed_generation).filter(|generation| *generation > 0);
     // Managers word a failure differently, and name any one of its pods.
     if let Some(old) = status.conditions.get(&new.kind).filter(|old| old.reason == reason) {

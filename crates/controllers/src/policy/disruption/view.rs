@@ -19,6 +19,8 @@ pub(super) type DisruptionBudget = Object<Spec, Status>;
 pub(super) struct Spec {
     pub(super) min_available: Option<IntOrPercent>,
     pub(super) max_unavailable: Option<IntOrPercent>,
+    /// Only the API server acts on it.
+    pub(super) unhealthy_pod_eviction_policy: String,
     #[serde(deserialize_with = "Selector::everything_if_empty")]
     selector: Selector,
 }

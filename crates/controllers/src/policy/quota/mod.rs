@@ -3,6 +3,7 @@
 //! The API server's admission adds to that before an object exists. So a creation wakes nothing here: a count made
 //! before the object reached our cache would hand its share out again.
 
+pub(crate) mod explain;
 mod extended;
 mod usage;
 mod view;

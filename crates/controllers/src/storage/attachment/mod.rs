@@ -3,6 +3,7 @@
 //! Its state is in VolumeAttachments and in nodes' status, so a new leader has nothing to rebuild. A key is a
 //! disk, whatever volumes name it, so no two decisions about one are ever made at once.
 
+pub(crate) mod explain;
 mod metrics;
 mod orphans;
 mod places;
@@ -181,11 +182,14 @@ impl Reconciler {
                 .all(|it| it.inline().is_none_or(|it| it.is_shareable()));
         let left =
             node_states.iter().filter_map(|node_state| UNMOUNT_TIMEOUT.checked_sub(node_state.waited?));
-        let action = Action::requeue_if(left.chain(poll).min()).even_on_failure();
+        let mut action = Action::requeue_if(left.chain(poll).min()).even_on_failure();
         let (mut outcome, connections) = (Ok(()), memory.connected.len());
         for ((node_state, place), step) in
             node_states.iter().zip(places.values()).zip(plan::plan(&node_states, is_shareable))
         {
+            if let Some(why) = node_state.obstacle(step) {
+                action = action.waiting(format!("on node {}, {why}", node_state.node));
+            }
             outcome =
                 outcome.and(self.take(step, (disk, &volumes), (node_state, place), memory, context).await);
         }
@@ -201,24 +205,15 @@ impl Reconciler {
         is_it: impl Fn(&str) -> bool,
         unwanted: Option<Duration>,
     ) -> NodeState {
-        let has = |names: &[Text]| names.iter().any(|name| is_it(name));
-        let (is_in_use, is_out_of_service) = match node {
-            Some(node) => (has(&node.volumes_in_use) || !node.delegates_attachment, node.is_out_of_service()),
-            // Deleting a Node does not stop its machine. Unless we saw otherwise, the disk may be mounted there.
-            None => self
-                .departed
-                .lock()
-                .get(name)
-                .map_or((true, false), |last| (has(&last.volumes_in_use), last.is_out_of_service)),
-        };
-        NodeState {
-            node: name.clone(),
-            is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| is_it(&it.name)),
-            is_in_use,
-            is_out_of_service,
-            waited: unwanted.filter(|_| plan::may_time_out(node, self.has_timeout)),
-            ..NodeState::default()
+        let waited = unwanted.filter(|_| plan::may_time_out(node, self.has_timeout));
+        let mut state = NodeState { waited, ..NodeState::reported(name, node, &is_it) };
+        if node.is_none()
+            && let Some(last) = self.departed.lock().get(name)
+        {
+            state.is_in_use = last.volumes_in_use.iter().any(|it| is_it(it));
+            state.is_out_of_service = last.is_out_of_service;
         }
+        state
     }
 
     fn note_departure(&self, name: &Text, node: Option<&Node>) {

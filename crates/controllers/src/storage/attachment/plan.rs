@@ -49,6 +49,30 @@ pub(in crate::storage) enum Step {
 }
 
 impl NodeState {
+    /// What a node says of the disk whose unique name passes `is_it`. Deleting a Node does not stop its machine, so the disk
+    /// may still be mounted on one that has gone.
+    pub(super) fn reported(name: &Text, node: Option<&Node>, is_it: impl Fn(&str) -> bool) -> Self {
+        Self {
+            node: name.clone(),
+            is_listed: node.iter().flat_map(|node| &node.volumes_attached).any(|it| is_it(&it.name)),
+            is_in_use: node.is_none_or(|node| {
+                !node.delegates_attachment || node.volumes_in_use.iter().any(|it| is_it(it))
+            }),
+            is_out_of_service: node.is_some_and(Node::is_out_of_service),
+            ..Self::default()
+        }
+    }
+
+    /// What it waits for, given its step.
+    pub(super) fn obstacle(&self, step: Option<Step>) -> Option<&'static str> {
+        match (step, self.link) {
+            (Some(Step::Blocked), _) => Some("it is needed while it is still attached elsewhere"),
+            (None, Link::Attaching | Link::Detaching) => Some("its attacher has not answered"),
+            (None, Link::Attached) if !self.is_wanted => Some("it is still mounted, though no pod needs it"),
+            _ => None,
+        }
+    }
+
     /// Why it may be detached though it is in use, as stock's metric has it.
     pub(super) fn force(&self) -> Option<&'static str> {
         let is_late = self.waited.is_some_and(|waited| waited >= UNMOUNT_TIMEOUT);

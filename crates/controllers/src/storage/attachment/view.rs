@@ -40,6 +40,7 @@ pub(super) struct InlineSpec {
 pub(super) struct Status {
     pub(super) attached: bool,
     pub(super) attach_error: Option<Complaint>,
+    pub(super) detach_error: Option<Complaint>,
 }
 
 #[derive(Debug, Default, Deserialize)]

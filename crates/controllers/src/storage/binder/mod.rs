@@ -1,6 +1,7 @@
 //! Binds claims to volumes, asks provisioners for new ones, and reclaims those whose claim has gone.
 
 pub(super) mod claims;
+pub(crate) mod explain;
 mod host_path;
 mod metrics;
 mod migration;
@@ -31,7 +32,7 @@ use crate::flags::Flag;
 use crate::index::{self, keys};
 use crate::registry::ControllerSpec;
 use crate::setup::{Setup, SetupError, keep};
-use crate::workload::claim::VolumeClaim;
+use crate::workload::claim::{Phase, VolumeClaim};
 use crate::{Failure, confirm, undecodable};
 
 /// Finds the volumes that are free, and the claims that have none.
@@ -172,6 +173,10 @@ impl Reconciler {
         };
         let classes = undecodable::read_needing(&self.classes, is_needed, || self.classes.list());
         match claims::plan(&claim, &candidates, &classes, self.provisions) {
+            Step::Rest if claim.status.phase != Phase::Bound && !claim.spec.volume_name.is_empty() => {
+                return Ok(Action::await_change()
+                    .waiting(format!("Volume {} is not there for it", claim.spec.volume_name)));
+            }
             Step::Rest => {}
             Step::Reserve(volume) => {
                 let reserve = |object: &mut Value| {
@@ -225,47 +230,41 @@ impl Reconciler {
                 if obstacle == Obstacle::InTreeProvisioner {
                     self.metrics.note_error("provision", metrics::NO_PLUGIN);
                 }
-                match obstacle {
-                    Obstacle::NoConsumer => events.note(
-                        &subject,
-                        "WaitForFirstConsumer",
-                        "Waiting for a pod that uses it to be scheduled",
-                    ),
-                    Obstacle::NoVolume => events.note(
-                        &subject,
-                        "FailedBinding",
-                        "No volume fits, and it has no class to make one by",
-                    ),
-                    Obstacle::Provisioning(name) => events.note(
-                        &subject,
-                        "ExternalProvisioning",
-                        format!("Waiting for {name} to make a volume"),
-                    ),
-                    Obstacle::NoClass => events.warn(
-                        &subject,
-                        "ProvisioningFailed",
-                        format!("There is no StorageClass {class}; create it"),
-                    ),
-                    Obstacle::InTreeProvisioner => events.warn(
-                        &subject,
+                let (reason, message) = match &obstacle {
+                    Obstacle::NoConsumer => {
+                        ("WaitForFirstConsumer", "Waiting for a pod that uses it to be scheduled".into())
+                    }
+                    Obstacle::NoVolume => {
+                        ("FailedBinding", "No volume fits, and it has no class to make one by".into())
+                    }
+                    Obstacle::Provisioning(name) => {
+                        ("ExternalProvisioning", format!("Waiting for {name} to make a volume"))
+                    }
+                    Obstacle::NoClass => {
+                        ("ProvisioningFailed", format!("There is no StorageClass {class}; create it"))
+                    }
+                    Obstacle::InTreeProvisioner => (
                         "ProvisioningFailed",
                         format!(
                             "Class {class} names an in-tree provisioner that Kubernetes has removed; use a CSI driver"
                         ),
                     ),
-                    Obstacle::Mismatch(why) => events.warn(
-                        &subject,
-                        "VolumeMismatch",
-                        format!("Cannot bind to volume {volume}: {why}"),
-                    ),
-                    Obstacle::Taken => events.warn(
-                        &subject,
-                        "FailedBinding",
-                        format!("Volume {volume} is bound to another claim"),
-                    ),
+                    Obstacle::Mismatch(why) => {
+                        ("VolumeMismatch", format!("Cannot bind to volume {volume}: {why}"))
+                    }
+                    Obstacle::Taken => {
+                        ("FailedBinding", format!("Volume {volume} is bound to another claim"))
+                    }
+                };
+                // Events expire, so this one is repeated.
+                let action = Action::requeue(self.period).waiting(&message);
+                match obstacle {
+                    Obstacle::NoConsumer | Obstacle::NoVolume | Obstacle::Provisioning(_) => {
+                        events.note(&subject, reason, message)
+                    }
+                    _ => events.warn(&subject, reason, message),
                 }
-                // Events expire, and this is the user's only explanation.
-                return Ok(Action::requeue(self.period));
+                return Ok(action);
             }
         }
         Ok(Action::await_change())

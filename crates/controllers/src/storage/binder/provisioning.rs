@@ -37,7 +37,7 @@ impl Reconciler {
         let fail = |why: &str| {
             self.metrics.note_error("provision", HOST_PATH);
             events.warn(&subject, "ProvisioningFailed", format!("Cannot provision a hostPath volume: {why}"));
-            Ok(Action::requeue(self.period))
+            Ok(Action::requeue(self.period).waiting(why))
         };
         let obstacles = [
             (!self.provisions_host_paths, "that is turned off; set --enable-hostpath-provisioner"),

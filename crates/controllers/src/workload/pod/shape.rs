@@ -159,6 +159,12 @@ impl Shape {
         total + overhead.unwrap_or_default()
     }
 
+    /// Whether a container leaves it out, and the pod has no resources as a whole.
+    pub(crate) fn omits(&self, bound: Bound, resource: &str) -> bool {
+        let lacks = |it: &Container| it.resources.as_ref().and_then(|it| it.get(bound, resource)).is_none();
+        self.resources.is_none() && self.containers.iter().chain(&self.init_containers).any(lacks)
+    }
+
     pub(crate) fn is_best_effort(&self) -> bool {
         let all = self
             .containers

@@ -36,11 +36,15 @@ pub enum Error {
 
 /// `master` stands in for the file's server.
 pub fn load(path: &Path, master: Option<&str>) -> Result<kube::Config, Error> {
-    current(&read(path)?, master)
+    current(&read(path)?, master, None)
 }
 
-/// The files of `$KUBECONFIG` that exist, or else `~/.kube/config`. The first to define something wins.
-pub fn load_default() -> Result<kube::Config, Error> {
+/// As kubectl does: `path`, or the files of `$KUBECONFIG` that exist, or `~/.kube/config`. The first to define something
+/// wins. `context` stands in for the current one.
+pub fn load_personal(path: Option<&Path>, context: Option<&str>) -> Result<kube::Config, Error> {
+    if let Some(path) = path {
+        return current(&read(path)?, None, context);
+    }
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let mut paths: Vec<PathBuf> =
         std::env::split_paths(&listed).filter(|it| !it.as_os_str().is_empty()).collect();
@@ -50,7 +54,7 @@ pub fn load_default() -> Result<kube::Config, Error> {
         paths.retain(|path| path.exists());
     }
     let files = paths.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
-    current(&Vec::from_iter(files.into_iter().flatten()), None)
+    current(&Vec::from_iter(files.into_iter().flatten()), None, context)
 }
 
 /// Applies the proxy variables to a configuration that comes from no file.
@@ -95,11 +99,12 @@ fn find<'a, T: Clone + Default + 'a>(
         .map(|named| named.entry.clone().unwrap_or_default())
 }
 
-fn current(files: &[File], master: Option<&str>) -> Result<kube::Config, Error> {
+fn current(files: &[File], master: Option<&str>, context: Option<&str>) -> Result<kube::Config, Error> {
+    let chosen = Text(context.map(String::from));
     let missing = |what, name: &Text| Error::Missing(what, name.0.clone().unwrap_or_default());
-    let name = files
-        .iter()
-        .map(|file| &file.current_context)
+    let name = [&chosen]
+        .into_iter()
+        .chain(files.iter().map(|file| &file.current_context))
         .find(|name| name.0.is_some())
         .ok_or(Error::NoContext)?;
     let context =

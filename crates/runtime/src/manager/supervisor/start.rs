@@ -106,10 +106,12 @@ impl Supervisor {
             routes: status::route(
                 self.campaign.clone(),
                 reporters,
+                manager.caches.history.clone(),
                 manager.shadow.clone(),
                 manager.compatibility.clone(),
                 manager.findings.clone(),
-            ),
+            )
+            .merge(serving.guarded_routes),
             open_routes: serving.own_routes,
             authentication: serving.authentication.map(to_kube),
             authorization: serving.authorization.map(to_kube),

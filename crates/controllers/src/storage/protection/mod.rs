@@ -1,5 +1,7 @@
 //! Keeps a claim, a volume or a VolumeAttributesClass that is being deleted, for as long as it is in use.
 
+pub(crate) mod explain;
+
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{self, PersistentVolume, PersistentVolumeClaim};
@@ -105,7 +107,13 @@ async fn protect<S: Indexed, T: Part, A: Part, U: Users<Object<S, T, A>>>(
     users: &U,
 ) -> Result<Action, Error> {
     let holds = !object.meta.is_deleting() || users.any(object, api).await?;
-    object.set_finalizer(api, resource, U::FINALIZER, holds).await.map(|()| Action::await_change())
+    object.set_finalizer(api, resource, U::FINALIZER, holds).await?;
+    let done = Action::await_change();
+    Ok(if holds && object.meta.is_deleting() {
+        done.waiting("it is being deleted, and is still in use")
+    } else {
+        done
+    })
 }
 
 struct Pods(Cache<Pod>);
@@ -136,11 +144,15 @@ impl Users<VolumeClaim> for Pods {
 
 struct Binding;
 
+fn is_bound(volume: &Volume) -> bool {
+    matches!(volume.status.phase, Phase::Bound | Phase::Other(_))
+}
+
 impl Users<Volume> for Binding {
     const FINALIZER: &'static str = "kubernetes.io/pv-protection";
 
     async fn any(&self, volume: &Volume, _: &Api) -> Result<bool, Error> {
-        Ok(matches!(volume.status.phase, Phase::Bound | Phase::Other(_)))
+        Ok(is_bound(volume))
     }
 }
 
