@@ -68,7 +68,10 @@ async fn measure(build: Build, deployments: u32, table: &mut Table) -> Curve {
     put("The server's CPU for them (s)", first.server_cpu - idle.server_cpu);
     stage.keep_request_counts(&format!("growth-{build:?}")).await;
     for (about, words) in [("one Deployment", &["deploy/web-0"][..]), ("the Namespace", &[])] {
-        put(&format!("`regent why` about {about}, at worst of five (ms)"), slowest_answer(&stage, words).await);
+        put(
+            &format!("`regent why` about {about}, at worst of five (ms)"),
+            slowest_answer(&stage, words).await,
+        );
     }
     let (_, second) = roll_out(deployments..2 * deployments).await;
     let growth = (second.manager.peak - first.manager.peak) * BYTES_PER_MEBIBYTE;

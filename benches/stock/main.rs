@@ -48,7 +48,9 @@ async fn main() {
         let plot = directory.join(format!("{part}.svg"));
         let table = match part {
             "growth" => growth::run(deployments, &plot).await.to_string(),
-            "mix" => mix::run(nodes.try_into().expect("--nodes may be 65535 at most"), rounds).await.to_string(),
+            "mix" => {
+                mix::run(nodes.try_into().expect("--nodes may be 65535 at most"), rounds).await.to_string()
+            }
             "server" => server::run(writes).await,
             "large" => large::run(pods, &plot).await.to_string(),
             _ => churn::run(seconds).await.to_string(),

@@ -37,9 +37,17 @@ impl fmt::Display for Table {
         writeln!(f, "| {} | stock | Regent | ratio |\n|---|---|---|---|", self.title)?;
         for (name, rounds) in &self.rows {
             let ratios = rounds[1].iter().zip(&rounds[0]).map(|(regent, stock)| regent / stock);
-            let range = ratios.clone().reduce(f64::min).zip(ratios.reduce(f64::max)).filter(|(least, most)| least < most);
-            let range = range.map(|(least, most)| format!(" ({} to {})", rounded(least), rounded(most))).unwrap_or_default();
-            let [stock, regent] = rounds.each_ref().map(|all| (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64));
+            let range = ratios
+                .clone()
+                .reduce(f64::min)
+                .zip(ratios.reduce(f64::max))
+                .filter(|(least, most)| least < most);
+            let range = range
+                .map(|(least, most)| format!(" ({} to {})", rounded(least), rounded(most)))
+                .unwrap_or_default();
+            let [stock, regent] = rounds
+                .each_ref()
+                .map(|all| (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64));
             let ratio = regent.zip(stock).map(|(regent, stock)| regent / stock).filter(|it| it.is_finite());
             let [stock, regent, ratio] = [stock, regent, ratio].map(|it| it.map(rounded).unwrap_or_default());
             writeln!(f, "| {name} | {stock} | {regent} | {ratio}{range} |")?;

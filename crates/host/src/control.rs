@@ -122,16 +122,17 @@ impl Desk {
         let origins = self.host_state.lock().origins();
         let load = move || {
             let is_whole = || origins.iter().try_for_each(Origin::check_not_truncated);
-            is_whole().and_then(|()| load()).and_then(|config| is_whole().map(|()| config))
+            let (config, slips) = is_whole().and_then(|()| load())?;
+            is_whole().map(|()| (config.awaited(), config, slips))
         };
         let checked = aside(load).await.map_err(|error| error.to_string());
         let adopt = |host_state: &mut HostState| {
-            let (config, slips) = checked?;
+            let (awaited, config, slips) = checked?;
             if (config.listen, &config.state_dir) != (self.listen, &self.state_dir) {
                 return Err("`listen` and `stateDir` cannot change in a reload; put them back, or restart the supervisor".to_owned());
             }
             let changes = Changes::between(host_state, &config);
-            if let Some(slip) = changes.objection(&slips) {
+            if let Some(slip) = changes.objection(&slips, &awaited) {
                 return Err(format!("{slip}; nothing was stopped for it"));
             }
             host_state.adopt(&config);

@@ -36,6 +36,8 @@ pub(super) enum LaunchError {
 pub(super) struct Surroundings {
     pub(super) environment: Environment,
     pub(super) node_ip: Arc<NodeIp>,
+    /// What was amiss in its files, and was put up with.
+    pub(super) faults: Vec<String>,
     account: Option<Account>,
     directory: Option<PathBuf>,
 }
@@ -45,11 +47,18 @@ impl Surroundings {
         let account = spec.user.as_deref().map(|user| Account::look_up(user)).transpose()?;
         let login = account.as_ref().map_or(&[][..], |account| &account.variables);
         let environment = Environment::load(&spec.variables(), login)?;
-        Ok(Self { environment, node_ip, account, directory: spec.working_dir.as_deref().cloned() })
+        let faults = spec.variables().files.iter().flat_map(|file| environment::faults_of(file)).collect();
+        Ok(Self { environment, node_ip, faults, account, directory: spec.working_dir.as_deref().cloned() })
     }
 
     pub(super) fn of_monitor(variables: &Variables<'_>, node_ip: Arc<NodeIp>) -> Result<Self, LaunchError> {
-        Ok(Self { environment: Environment::load(variables, &[])?, node_ip, account: None, directory: None })
+        Ok(Self {
+            environment: Environment::load(variables, &[])?,
+            node_ip,
+            faults: Vec::new(),
+            account: None,
+            directory: None,
+        })
     }
 
     /// Whether `line` would get the same variables and arguments in both.

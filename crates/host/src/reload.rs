@@ -15,6 +15,8 @@ pub(super) struct Changes {
     held: Vec<Name>,
     /// Whether a process that runs would stop, now or when it is resumed.
     stops_any: bool,
+    /// What is amiss in the files of those that run, and has not kept them from it.
+    borne: Vec<String>,
     /// Those that go on, each with what it was started in.
     kept: Vec<(Arc<ProcessSpec>, Arc<Surroundings>)>,
 }
@@ -32,6 +34,9 @@ impl Changes {
                 }
                 run => {
                     changes.stops_any |= run.is_some();
+                    changes
+                        .borne
+                        .extend(run.iter().flat_map(|it| &it.surroundings).flat_map(|it| it.faults.clone()));
                     match run {
                         _ if state.holds.contains_key(&name) => changes.held.push(name),
                         Some(_) => changes.restarted.push(name),
@@ -48,7 +53,8 @@ impl Changes {
         changes.stops_any |= !changes.stopped.is_empty();
         // These follow the process that they restart with, which may itself follow another.
         let follows = |changes: &Self, spec: &ProcessSpec| {
-            spec.restart_with.as_ref().is_some_and(|it| changes.restarted.contains(it))
+            !state.holds.contains_key(&spec.name.value)
+                && spec.restart_with.as_ref().is_some_and(|it| changes.restarted.contains(it))
         };
         while let Some(at) = changes.kept.iter().position(|(spec, _)| follows(&changes, spec)) {
             let (spec, _) = changes.kept.remove(at);
@@ -58,10 +64,13 @@ impl Changes {
     }
 
     /// A slip for which a process that runs would be given up in vain.
-    pub(super) fn objection<'a>(&self, slips: &'a [Slip]) -> Option<&'a Slip> {
+    pub(super) fn objection<'a>(&self, slips: &'a [Slip], awaited: &'a [Slip]) -> Option<&'a Slip> {
         let is_to_start =
             |name| [&self.started, &self.restarted, &self.held].iter().any(|names| names.contains(name));
-        slips.iter().find(|slip| self.stops_any && slip.spoils.iter().any(is_to_start))
+        // A process that starts beside it may make the file.
+        let awaited = awaited.iter().filter(|_| self.started.len() + self.restarted.len() == 1);
+        let mut all = slips.iter().filter(|slip| !self.borne.contains(slip.problem())).chain(awaited);
+        all.find(|slip| self.stops_any && slip.spoils.iter().any(is_to_start))
     }
 
     /// It reads each `envFile`, and so may block.

@@ -21,7 +21,7 @@ const LEFT_OUT: [&str; 7] = [
 ];
 
 #[rustfmt::skip]
-const OWN: &[Flag] = &[
+pub(super) const OWN: &[Flag] = &[
     honoured("lease", Text, "", "the Lease that the program competes for, as NAMESPACE/NAME",
         |c, v| namespaced_name(v.text()).map(|names| (c.lease.namespace, c.lease.name) = names).map_err(|fix| v.invalid(fix))),
     honoured("kubeconfig-link", Text, "", "link the program's kubeconfig here, for a configuration file that must name it",
@@ -72,4 +72,11 @@ pub(in crate::cli) fn read(matches: &clap::ArgMatches) -> Result<Config, UsageEr
     }
     config.lease.elect = true;
     config.complete_without_controllers()
+}
+
+/// Returns whether they name a program.
+pub(super) fn check(arguments: &[OsString]) -> Result<bool, UsageError> {
+    let (own, program) = split(arguments)?;
+    let matches = command().no_binary_name(true).try_get_matches_from(own);
+    read(&matches.map_err(|error| UsageError::Syntax(error.to_string()))?).map(|_| !program.is_empty())
 }

@@ -7,6 +7,7 @@ mod compare;
 mod dormant;
 #[cfg(target_os = "linux")]
 pub(super) mod guard;
+mod inspect;
 mod manager;
 mod parse;
 mod serving;
@@ -19,10 +20,9 @@ use regent_base::flag::{Fix, Given, Kind};
 use regent_controllers::{AnyFlag, FlagError};
 
 pub(super) use self::compare::{Difference, differences};
+pub(super) use self::inspect::{Arguments, Dialect, Listener};
 pub(super) use self::manager::namespaced_name;
-pub(super) use self::parse::{
-    Assignment, Listener, Request, assignment, help, is_subcommand, parse, read_leniently, refusal,
-};
+pub(super) use self::parse::{Assignment, Request, assignment, help, is_subcommand, parse, read_leniently};
 use super::config::Config;
 
 type Section = (&'static str, Vec<Flag>);

@@ -1,7 +1,6 @@
 //! From arguments to a configuration.
 
 use std::ffi::OsString;
-use std::net::SocketAddr;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -26,6 +25,10 @@ pub(in crate::cli) enum Request {
     Help,
     Version,
     Run(Box<Config>),
+}
+
+pub(in crate::cli) fn is_subcommand(word: &str) -> bool {
+    SUBCOMMANDS.iter().any(|(name, _)| *name == word)
 }
 
 pub(in crate::cli) fn help() -> String {
@@ -65,50 +68,6 @@ pub(super) fn read(sections: &'static [Section], matches: &ArgMatches) -> Result
 pub(in crate::cli) struct Assignment {
     pub(in crate::cli) lease: Option<(String, String)>,
     pub(in crate::cli) controllers: Vec<String>,
-    /// `None` if it serves nothing, or its flags do not say where.
-    pub(in crate::cli) listener: Option<Listener>,
-}
-
-#[derive(Clone, Copy)]
-pub(in crate::cli) struct Listener {
-    pub(in crate::cli) address: SocketAddr,
-    pub(in crate::cli) is_shared: bool,
-}
-
-pub(in crate::cli) fn is_subcommand(word: &str) -> bool {
-    SUBCOMMANDS.iter().any(|(name, _)| *name == word)
-}
-
-/// Why a manager would exit at once with these arguments. It names a flag, and quotes no value.
-pub(in crate::cli) fn refusal(arguments: Vec<String>, is_regent: bool, reads_files: bool) -> Option<String> {
-    let words = normalize(arguments.iter().map(OsString::from).collect()).ok()?;
-    // After a flag that we do not know, a word may be that flag's value.
-    let takes_value = |word: &str| word.starts_with('-') && !word.contains('=');
-    if let Some(pair) = words.windows(2).find(|pair| !pair[1].starts_with('-') && !takes_value(&pair[0])) {
-        let flag = all()
-            .find(|flag| pair[0].strip_prefix("--").and_then(|it| it.split('=').next()) == Some(flag.name));
-        let place = flag.map(|flag| format!(" after --{}", flag.name)).unwrap_or_default();
-        return Some(format!(
-            "a word{place} is no flag; YAML splits [a,b] at the comma, so put a list of values in quotes"
-        ));
-    }
-    match parse(arguments.into_iter().map(OsString::from).collect()).err().filter(|_| is_regent)? {
-        UsageError::Flag { flag: "allow-metric-labels-manifest" | "leader-migration-config", .. }
-            if !reads_files =>
-        {
-            None
-        }
-        UsageError::Flag { flag, .. } => {
-            Some(format!("--{flag} has a value that Regent refuses; run the command to see why"))
-        }
-        UsageError::Syntax(_) => {
-            let mut names = words.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next());
-            Some(match names.find(|name| all().all(|flag| flag.name != *name)) {
-                Some(name) => format!("Regent has no flag --{name}; `regent --help` lists the flags"),
-                None => "a word is no flag, or a flag lacks its value; write each as --flag=value".into(),
-            })
-        }
-    }
 }
 
 /// Reads only the flags that decide that, so it takes those that only stock would honour.
@@ -119,16 +78,8 @@ pub(in crate::cli) fn assignment(arguments: Vec<String>) -> Option<Assignment> {
     for flag in all().filter(|flag| DECIDING.contains(&flag.name)) {
         flag.read(values(&matches, flag.name), &mut config).ok()?;
     }
-    let mut serving =
-        all().filter(|flag| ["bind-address", "secure-port", "permit-port-sharing"].contains(&flag.name));
-    let serves = serving.all(|flag| flag.read(values(&matches, flag.name), &mut config).is_ok())
-        && config.serving.port != 0;
-    let listener = Listener {
-        address: (config.serving.address, config.serving.port).into(),
-        is_shared: config.serving.share_port,
-    };
     let lease = config.lease.elect.then_some((config.lease.namespace, config.lease.name));
-    Some(Assignment { lease, controllers: config.controllers, listener: serves.then_some(listener) })
+    Some(Assignment { lease, controllers: config.controllers })
 }
 
 /// Another manager's command line, with a complaint for each flag that Regent would refuse.

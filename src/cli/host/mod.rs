@@ -2,6 +2,7 @@
 
 mod admin;
 mod groups;
+mod managers;
 mod run;
 mod service;
 
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use regent_base::lifecycle::Exit;
-use regent_host::{Checked, Config, ConfigError, os};
+use regent_host::{Checked, Config, ConfigError, Slip, os};
 
 use super::log::Format;
 use super::subcommand::{self, Failure};
@@ -82,7 +83,10 @@ fn config_path(matches: &ArgMatches) -> PathBuf {
 
 fn load(path: &Path, is_for_this_machine: bool) -> Result<Checked, ConfigError> {
     let config = Config::read(path)?;
-    let mut warnings = groups::check(&config, is_for_this_machine)?;
+    let doubts =
+        groups::check(&config.processes)?.into_iter().map(|error| Slip { spoils: Vec::new(), error });
+    let mut warnings = managers::slips(&config, is_for_this_machine);
+    warnings.extend(doubts);
     if is_for_this_machine {
         config.check_machine()?;
         warnings.extend(config.slips());

@@ -60,16 +60,29 @@ async fn the_controllers_fence_leaves_out_only_bindings_and_updates_of_leases() 
     cluster.regent().flag("--controllers=").start().await.fence_is("live").await;
     let kubectl = cluster.kubectl(&namespace);
     kubectl.run("run web --image=web").await;
-    kubectl.apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "beat"}})).await;
+    kubectl
+        .apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "beat"}}))
+        .await;
 
     let mut config = cluster.config(&regent::sandbox::User::admin()).unwrap();
-    let stamp = [("regent-lease", "kube-system/kube-controller-manager"), ("regent-holder", "gone"), ("regent-term", "1")];
+    let stamp = [
+        ("regent-lease", "kube-system/kube-controller-manager"),
+        ("regent-holder", "gone"),
+        ("regent-term", "1"),
+    ];
     config.auth_info.impersonate = Some("stale".into());
     config.auth_info.impersonate_groups = Some(vec!["system:masters".into()]);
-    config.auth_info.impersonate_user_extra = Some(stamp.map(|(name, value)| (name.into(), vec![value.into()])).into());
+    config.auth_info.impersonate_user_extra =
+        Some(stamp.map(|(name, value)| (name.into(), vec![value.into()])).into());
     let client = kube::Client::try_from(config).unwrap();
-    let (pod, lease) = (format!("/api/v1/namespaces/{namespace}/pods/web"), format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/beat"));
-    let (label, binding) = (json!({"metadata": {"labels": {"a": "b"}}}), json!({"metadata": {"name": "web"}, "target": {"name": "node"}}));
+    let (pod, lease) = (
+        format!("/api/v1/namespaces/{namespace}/pods/web"),
+        format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/beat"),
+    );
+    let (label, binding) = (
+        json!({"metadata": {"labels": {"a": "b"}}}),
+        json!({"metadata": {"name": "web"}, "target": {"name": "node"}}),
+    );
     for (method, path, body, is_refused) in [
         ("PATCH", lease.clone(), &label, false),
         ("POST", format!("{pod}/binding"), &binding, false),
@@ -79,7 +92,11 @@ async fn the_controllers_fence_leaves_out_only_bindings_and_updates_of_leases() 
         let form = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = http::Request::builder().method(method).uri(&path).header("content-type", form);
         let refusal = client.request_text(request.body(body.to_string().into()).unwrap()).await.err();
-        assert_eq!(refusal.map(|it| it.to_string().contains("term of this write is over")), is_refused.then_some(true), "{method} {path}");
+        assert_eq!(
+            refusal.map(|it| it.to_string().contains("term of this write is over")),
+            is_refused.then_some(true),
+            "{method} {path}"
+        );
     }
 }
 

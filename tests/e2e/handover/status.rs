@@ -82,7 +82,8 @@ async fn status_lists_each_stuck_key_until_it_is_mended_and_a_normal_race_is_non
     let cluster = Cluster::dedicated().await.with_nodes(1).await;
     let (shop, doomed, proxy) =
         (cluster.inhabitable("shop").await, cluster.namespace("doomed").await, cluster.proxy());
-    let (kubectl, leader) = (cluster.kubectl(&shop), cluster.regent().via(&proxy).flag("--v=3").start().await);
+    let (kubectl, leader) =
+        (cluster.kubectl(&shop), cluster.regent().via(&proxy).flag("--v=3").start().await);
     let report = async || -> Value {
         serde_json::from_str(&status(&cluster, &leader, &User::admin(), &["-o", "json"]).await.1).unwrap()
     };

@@ -35,8 +35,9 @@ impl Cluster {
             .env("HOME", self.directory())
             .env("KUBECONFIG", self.kubeconfig(&User::admin()).unwrap());
         shell.env("PATH", std::env::join_paths(programs.iter().map(|it| it.parent().unwrap())).unwrap());
-        let output = tokio::time::timeout(PATIENCE, shell.args(["-c", line]).kill_on_drop(true).output()).await;
- let output = output.unwrap_or_else(|_| panic!("{line} did not end")).unwrap();
+        let output =
+            tokio::time::timeout(PATIENCE, shell.args(["-c", line]).kill_on_drop(true).output()).await;
+        let output = output.unwrap_or_else(|_| panic!("{line} did not end")).unwrap();
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -95,7 +95,7 @@ async fn one_controller_under_two_leases_is_refused_however_it_is_spelt() {
     ];
     for (first, second, is_valid) in cases {
         let rig = Rig::new(&format!(
-            "processes:\n  - {{name: a, command: [{first}]}}\n  - {{name: b, command: [{second}], env: {{FLAGS: '{other}'}}}}"
+            "processes:\n  - {{name: a, command: [{first}]}}\n  - {{name: b, command: [{second}, --secure-port=0], env: {{FLAGS: '{other}'}}}}"
         ));
         let answer = rig.ask("check --offline").await;
         let expected =

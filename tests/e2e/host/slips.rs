@@ -28,6 +28,17 @@ async fn check_finds_each_slip_and_a_reload_stops_no_healthy_child_for_it() {
             manager(&format!("--secure-port={}", rig.port.number())),
             "host.yaml:5: a would serve on the port of `listen`",
         ),
+        (manager("--controllers=*,-ttl"), "a word after --controllers is no flag"),
+        (manager("--kubeconfig=hunter2"), "the file of a's --kubeconfig is missing"),
+        (manager("--v=1"), "a has no API server"),
+        (manager("guard, --lease=a/b, --leese=c, --, sleep"), "Regent has no flag --leese"),
+        (manager("guard, --lease=a/b"), "no program to guard"),
+        (
+            format!(
+                "{healthy}    after: [z]\n    workingDir: absent\n  - {{name: z, command: [sleep, 1000]}}"
+            ),
+            "host.yaml:7: the workingDir",
+        ),
         (format!("{healthy}    envFile: [absent.env]"), "host.yaml:6: the envFile"),
         (format!("{healthy}    workingDir: absent"), "host.yaml:6: the workingDir"),
         (format!("{healthy}    envFile: [export.env]"), "export.env:2: ignoring a line"),
@@ -50,6 +61,11 @@ async fn check_finds_each_slip_and_a_reload_stops_no_healthy_child_for_it() {
         assert_eq!(rig.runs("a", 0).await, pid);
     }
 
+    rig.configure(&(healthy.replace("1000", "2000") + "    waitFor: [absent]"));
+    assert!(rig.ask("reload").await.text.contains("a would wait for"));
+    rig.configure(&healthy.replace("1000", "--mode=Node,RBAC"));
+    assert!(rig.ask("check").await.text.contains("host.yaml:5: YAML splits argument 1 of a at its comma"));
+
     // It stops nothing, so it is taken.
     rig.configure(&format!("{healthy}  - {{name: b, command: [sleep, 1000], workingDir: absent}}"));
     let reload = rig.ask("reload").await;
@@ -62,6 +78,10 @@ async fn check_finds_each_slip_and_a_reload_stops_no_healthy_child_for_it() {
     let supervisor = rig.start();
     rig.runs("a", 0).await;
     rig.shows("log", "host.yaml:7: the workingDir").await;
+    // It has run with that line all along.
+    rig.configure(&(healthy.replace("1000", "2000") + "    envFile: [export.env]"));
+    rig.order("reload").await;
+    rig.runs("a", 1).await;
     rig.stop(&supervisor).await;
 
     rig.configure(&format!(

@@ -46,6 +46,9 @@ pub async fn a_cronjob_gives_its_next_run_and_why_it_missed_the_last(desk: Desk<
     };
     cron("twin", json!({})).await;
     assert!(desk.is_healthy("cj/twin").await.contains(&format!("runs next at {slot}, in 11h")));
+    // The caller's zone is not the leader's.
+    desk.put::<CronJob>("local", json!({"spec": {"schedule": schedule, "jobTemplate": job(None)}})).await;
+    assert!(desk.is_healthy("cj/local").await.contains(&format!("runs next at {slot}")));
     cron("off", json!({"suspend": true})).await;
     desk.blames("cj/off", "Suspended", &["has no next run"]).await;
     cron("never", json!({"schedule": "0 0 30 2 *"})).await;

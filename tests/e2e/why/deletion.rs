@@ -75,3 +75,27 @@ pub async fn a_pod_on_a_silent_node_waits_for_its_kubelet(desk: Desk<'_>) {
     )
     .await;
 }
+
+pub async fn a_namespace_quotes_what_refuses_to_empty_it(desk: Desk<'_>) {
+    let (name, version) = (&desk.namespace, "admissionregistration.k8s.io/v1");
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["secrets"]});
+    let constraints = json!({"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
+    let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false", "message": "these stay"}]});
+    for (kind, spec) in [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ] {
+        desk.kubectl
+            .apply(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}))
+            .await;
+    }
+    desk.put::<k8s_openapi::api::core::v1::Secret>("kept", json!({})).await;
+    desk.delete_namespace().await;
+    desk.blames(
+        &format!("ns/{name}"),
+        "ContentNotDeleted",
+        &["secret/kept has not been deleted", "these stay"],
+    )
+    .await;
+}

@@ -68,6 +68,7 @@ pub async fn why(kubeconfig: &Path, words: &str) -> Output {
     let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_regent"));
     let output = command
         .env_clear()
+        .env("TZ", "Asia/Kathmandu")
         .env("KUBECONFIG", kubeconfig)
         .arg("why")
         .args(words.split_whitespace())
@@ -191,8 +192,7 @@ impl<'a> Desk<'a> {
     }
 
     pub async fn node_reports(&self, name: &str, ready: &str) {
-        let condition =
-            json!({"type": "Ready", "status": ready, "lastTransitionTime": jiff::Timestamp::now()});
+        let condition = json!({"type": "Ready", "status": ready, "message": "it says so", "lastTransitionTime": jiff::Timestamp::now()});
         self.patch::<Node>(name, json!({"status": {"conditions": [condition]}})).await;
     }
 

@@ -28,6 +28,15 @@ async fn no_leader_a_controller_that_is_off_and_an_api_that_does_not_answer_are_
     partial.signal(Signal::Terminate);
     blames(&admin, &web, "NoLeader", &["it was released"]).await;
     assert!(why(&admin, "-A").await.text.starts_with("NoLeader (2)\n"));
+    kubectl.run("create configmap parent").await;
+    kubectl.run("delete configmap parent --cascade=orphan --wait=false").await;
+    blames(
+        &admin,
+        &format!("cm/parent -n {namespace}"),
+        "NoLeader",
+        &["the finalizer orphan", "has yet to free its dependents"],
+    )
+    .await;
 
     // Stock does not say what it runs, but its static pod does.
     let brief = [4, 3, 1].map(std::time::Duration::from_secs);
@@ -54,6 +63,17 @@ async fn no_leader_a_controller_that_is_off_and_an_api_that_does_not_answer_are_
         let text = why(&admin, "-A").await.text;
         holds!(text == "Nothing is stuck in the cluster.\n", "{text}")
     })
+    .await;
+
+    let released = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "kube-scheduler"}});
+    cluster.kubectl("kube-system").apply(released).await;
+    kubectl.run("run pending --image=web --annotations=kube-regent/sandbox-behavior=ignored").await;
+    blames(
+        &admin,
+        &format!("po/pending -n {namespace}"),
+        "NoLeader",
+        &["lease/kube-scheduler in kube-system has no leader"],
+    )
     .await;
 
     kubectl.apply(definition("Widget")).await;

@@ -22,6 +22,9 @@ pub async fn a_pod_says_what_its_scheduler_or_kubelet_stored(desk: Desk<'_>) {
     let absent =
         json!({"nodeName": "node-0", "volumes": [{"name": "settings", "configMap": {"name": "settings"}}]});
     let gated = json!({"nodeName": "node-0", "readinessGates": [{"conditionType": "example.com/balanced"}]});
+    let probed = json!({"nodeName": "node-0", "containers": [{"name": "app", "image": "app:1", "readinessProbe": {"tcpSocket": {"port": 80}, "initialDelaySeconds": 600}}]});
+    let container = |state| json!({"phase": "Running", "containerStatuses": [{"name": "app", "image": "app:1", "imageID": "", "ready": false, "restartCount": 0, "state": state}]});
+    let running = |since: &str| container(json!({"running": {"startedAt": since}}));
     let cases = [
         (
             &none,
@@ -53,6 +56,19 @@ pub async fn a_pod_says_what_its_scheduler_or_kubelet_stored(desk: Desk<'_>) {
             "ContainerNotCreated",
             r"no key \u001b[2J\u009bx\ny",
         ),
+        (
+            &probed,
+            running(&jiff::Timestamp::now().to_string()),
+            "Starting",
+            "within the time that its probes allow",
+        ),
+        (&probed, running(LONG_AGO), "NotReady", "runs container app, which is not ready"),
+        (
+            &bound,
+            container(json!({"terminated": {"exitCode": 0}})),
+            "NotReady",
+            "though container app has ended",
+        ),
         (&absent, json!({}), "ObjectMissing", "configmap/settings does not exist"),
         (&gated, json!({"phase": "Running"}), "NotReady", "readiness gate example.com/balanced"),
     ];
@@ -74,6 +90,24 @@ pub async fn a_pod_says_what_its_scheduler_or_kubelet_stored(desk: Desk<'_>) {
     }
     desk.put::<Deployment>("twin", workload("twin", 1)).await;
     desk.is_healthy("deploy/twin").await;
+}
+
+pub async fn a_node_that_still_reports_does_not_hide_its_pods_trouble(desk: Desk<'_>) {
+    let node = desk.node("a").await;
+    desk.node_reports(&node, "False").await;
+    for name in ["plugin", "other"] {
+        desk.pod(name, Some(PodBehavior::Ignored), json!({"nodeName": node})).await;
+    }
+    desk.patch::<Pod>("plugin", json!({"status": waiting("ErrImagePull", "")})).await;
+    desk.blames("po/plugin", "ImagePull", &[]).await;
+    assert!(
+        !desk
+            .blames("po/other", "NodeNotReady", &["is not ready: it says so"])
+            .await
+            .contains("out-of-service")
+    );
+    desk.node_reports(&node, "Unknown").await;
+    desk.blames("po/plugin", "NodeNotReady", &["does not report"]).await;
 }
 
 pub async fn an_unknown_cause_is_called_unknown(desk: Desk<'_>) {

@@ -10,6 +10,7 @@ use crate::controllers::objects::workload;
 pub async fn a_service_names_its_selector_its_port_or_its_unready_pods(desk: Desk<'_>) {
     let containers = json!({"containers": [{"name": "app", "image": "app:1", "ports": [{"name": "http", "containerPort": 80}]}]});
     desk.pod("web", None, containers.clone()).await;
+    desk.pod("done", Some(PodBehavior::Succeeding), json!({})).await;
     desk.pod("sick", Some(PodBehavior::Unready), containers).await;
     let cases = [
         ("twin", json!({"app": "web"}), "http", "", "Healthy: service/twin has 1 ready endpoint"),
@@ -28,6 +29,7 @@ pub async fn a_service_names_its_selector_its_port_or_its_unready_pods(desk: Des
             "NotReady",
             "└ pod/sick runs container app, which is not ready",
         ),
+        ("done", json!({"app": "done"}), "http", "NoAddress", "selects no running pod"),
         ("manual", json!(null), "http", "NoSelector", "write its EndpointSlice"),
     ];
     for (name, selector, port, reason, words) in cases {

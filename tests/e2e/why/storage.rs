@@ -86,3 +86,16 @@ pub async fn a_disk_that_is_attached_elsewhere_names_its_holder(desk: Desk<'_>) 
     desk.node_reports(&old, "Unknown").await;
     desk.blames("po/second", "AttachedElsewhere NodeNotReady", &[&elsewhere, "out-of-service"]).await;
 }
+
+pub async fn a_released_volume_waits_for_its_provisioner(desk: Desk<'_>) {
+    let (kept, erased) = (desk.bound_claim("kept").await, desk.bound_claim("erased").await);
+    let provisioned = json!({"annotations": {"pv.kubernetes.io/provisioned-by": "disk.example.com"}});
+    desk.patch::<k8s_openapi::api::core::v1::PersistentVolume>(
+        &erased,
+        json!({"metadata": provisioned, "spec": {"persistentVolumeReclaimPolicy": "Delete"}}),
+    )
+    .await;
+    desk.kubectl.run("delete pvc kept erased --wait=false").await;
+    desk.blames(&format!("pv/{erased}"), "NotReclaimed", &["has not been reclaimed"]).await;
+    desk.blames(&format!("pv/{kept}"), "", &["Healthy: ", "as its policy Retain asks"]).await;
+}

@@ -46,6 +46,9 @@ pub async fn a_quota_is_named_for_every_kind_of_workload(desk: Desk<'_>) {
     desk.put::<StatefulSet>("vague", workload("vague", 1)).await;
     desk.blames("sts/vague", "Quota", &["does not set that in every container"]).await;
     let mut twin = workload("twin", 1);
+    let legacy = json!({"spec": {"template": workload("legacy", 1)["spec"]["template"]}});
+    desk.put::<k8s_openapi::api::core::v1::ReplicationController>("legacy", legacy).await;
+    desk.blames("rc/legacy", "Quota", &["does not set that in every container"]).await;
     twin["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"memory": "100Mi"}});
     desk.put::<Deployment>("twin", twin).await;
     desk.is_healthy("deploy/twin").await;
@@ -79,7 +82,11 @@ pub async fn an_admission_policy_is_quoted(desk: Desk<'_>) {
     desk.blames(
         "sts/db",
         "Unknown",
-        &["create pod db-0; the cause is unknown", "subject to the Namespace's pod security level baseline", "Not read: events"],
+        &[
+            "create pod db-0; the cause is unknown",
+            "subject to the Namespace's pod security level baseline",
+            "Not read: events",
+        ],
     )
     .await;
 }
@@ -156,6 +163,7 @@ pub async fn an_autoscaler_says_why_it_holds(desk: Desk<'_>) {
         ),
         ("full", 3, Some("500m"), "AtMaxReplicas", "raise maxReplicas"),
         ("falling", 2, Some("10m"), "Stabilizing", "stabilization window"),
+        ("idle", 1, Some("0"), "AtMinReplicas", "Healthy: "),
         ("blind", 1, None, "NoMetrics", "check the metrics server"),
         ("off", 0, Some("100m"), "Paused", "one replica"),
         ("astray", -1, None, "CannotScale", "scaleTargetRef"),

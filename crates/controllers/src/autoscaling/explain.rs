@@ -3,7 +3,7 @@
 //! Its windows are in the leader's memory, so this goes by the conditions that each round stores, under any manager.
 
 use super::SPEC;
-use super::report::{ABLE, ACTIVE, LIMITED, TOO_FEW, TOO_MANY};
+use super::report::{ABLE, ACTIVE, LIMITED, TOO_MANY, is_below_minimum};
 use super::view::{Autoscaler, Metric};
 use crate::condition::{Condition, ConditionStatus};
 use crate::core::namespace::explain::unavailable;
@@ -45,13 +45,19 @@ async fn explain(reader: &Reader, subject: &Subject, autoscaler: &Autoscaler) ->
             by(Reason::AtMaxReplicas, it, "its metrics ask for more than maxReplicas")
                 .advice("raise maxReplicas")
         }
+        (None, _)
+            if status.current_replicas <= spec.min_replicas
+                && (able.reason == "ScaleDownStabilized" || is_below_minimum(status)) =>
+        {
+            subject.has(
+                Reason::AtMinReplicas,
+                format!("{holds}: that is minReplicas, though its metrics ask for fewer"),
+            )
+        }
         (None, _) if able.reason.ends_with("Stabilized") => subject.has(
             Reason::Stabilizing,
             format!("{holds}: earlier readings in its stabilization window hold a change back"),
         ),
-        (None, Some(it)) if it.reason == TOO_FEW => {
-            by(Reason::AtMinReplicas, it, "that is minReplicas, and its metrics ask for no more")
-        }
         (None, Some(it)) => by(Reason::Stabilizing, it, "its behavior allows no faster change"),
         (None, None) if status.desired_replicas != status.current_replicas => {
             subject.says(format!("is scaling {target} to {}", status.desired_replicas))

@@ -166,13 +166,14 @@ impl Reconciler {
         // Stock words its conditions otherwise, which alone is no reason to write.
         let has_news = messages.is_some_and(|before| before != said)
             || without_messages(&report.status) != without_messages(&autoscaler.status);
+        let mut action = Action::requeue(self.tuning.sync_period);
         if has_news && let Err(error) = autoscaler.write_status(api, resource, &report.status).await {
             outcome = Err(Fault::Internal);
-            if !error.is_conflict() {
+            if error.is_news() {
+                action = action.waiting(format!("cannot store its status: {error}"));
                 report.warn("FailedUpdateStatus", &error.to_string());
             }
         }
-        let action = Action::requeue(self.tuning.sync_period);
         let conditions = [report::ABLE, report::ACTIVE].map(|kind| report.status.conditions.get(kind));
         let fault = conditions
             .into_iter()

@@ -12,7 +12,7 @@ use crate::condition::{Condition, ConditionStatus};
 pub(super) const ABLE: &str = "AbleToScale";
 pub(super) const ACTIVE: &str = "ScalingActive";
 pub(super) const LIMITED: &str = "ScalingLimited";
-pub(super) const TOO_FEW: &str = "TooFewReplicas";
+const TOO_FEW: &str = "TooFewReplicas";
 pub(super) const TOO_MANY: &str = "TooManyReplicas";
 
 pub(super) struct Report<'a> {

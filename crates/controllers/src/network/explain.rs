@@ -1,5 +1,6 @@
 //! Why a Service has no endpoints.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -53,7 +54,9 @@ async fn explain(reader: &Reader, subject: &Subject, service: &Service) -> Found
     );
     let (stored, pods) = tokio::join!(stored, reader.selected::<core::v1::Pod, _>(namespace, selector));
     let (stored, pods) = (stored?, Pods(pods?));
-    let published = stored.iter().flat_map(|it| it.0.body.endpoints()).filter(|it| it.is_ready()).count();
+    let ready = stored.iter().flat_map(|it| it.0.body.endpoints()).filter(|it| it.is_ready());
+    let addresses = HashSet::<_>::from_iter(ready.map(|it| &it.addresses));
+    let published = addresses.len();
     let since = stored.iter().filter_map(|it| it.1).max().unwrap_or(meta.created);
     let healthy = |ready: usize| subject.says(format!("has {}", count(ready, "ready endpoint")));
     if !service.selects_pods() {
@@ -79,7 +82,11 @@ async fn explain(reader: &Reader, subject: &Subject, service: &Service) -> Found
     let mut findings = Vec::new();
     for port in &spec.ports {
         let IntOrString::String(target) = &port.target_port else { continue };
-        if pods.0.iter().all(|pod| pod.shape.port(target, &port.port.protocol).is_none()) {
+        let mut serving =
+            pods.0.iter().filter(|pod| !pod.has_ended() && (pod.is_ready || ready == 0)).peekable();
+        if serving.peek().is_some()
+            && serving.all(|pod| pod.shape.port(target, &port.port.protocol).is_none())
+        {
             let message = format!(
                 "sends port {} to the {} port named {target}, which none of its pods has",
                 port.port.port, port.port.protocol
@@ -106,7 +113,7 @@ async fn explain(reader: &Reader, subject: &Subject, service: &Service) -> Found
                 .advice("start its pods, or correct ipFamilies")
         };
         findings.push(if causes.is_empty() { without() } else { none.because(causes) });
-    } else if published == 0 {
+    } else if !wanted.values().flatten().any(|it| it.is_ready() && addresses.contains(&it.addresses)) {
         findings.push(none.because([reader.overdue(&SPEC, "publish them").await]));
     }
     Ok(match <[Finding; 1]>::try_from(findings) {

@@ -39,7 +39,9 @@ impl Creator<'_> {
             .and_then(Condition::since)
             .or(from_the_start)
             .or(refusal.as_ref().and_then(|it| it.1));
-        if let Some(obstacle) = self.obstacle(reader).await? {
+        // A webhook may fill in what the template leaves out. A pod that was made, or another refusal, suggests so.
+        let is_as_written = refusal.as_ref().map_or(!self.has_pods, |it| it.0.contains("must specify"));
+        if let Some(obstacle) = self.obstacle(reader, is_as_written).await? {
             return Ok(obstacle.since(since));
         }
         if let Some(absence) = reader.absence_of(controller).await {
@@ -59,7 +61,7 @@ impl Creator<'_> {
         })
     }
 
-    async fn obstacle(&self, reader: &Reader) -> Found<Option<Finding>> {
+    async fn obstacle(&self, reader: &Reader, is_as_written: bool) -> Found<Option<Finding>> {
         let Template(mut template) = Template::of(self.raw)?;
         let name =
             template["spec"]["serviceAccountName"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
@@ -86,7 +88,9 @@ impl Creator<'_> {
             }
         }
         let pod = Pod::decode(&serde_json::to_vec(&template)?)?;
-        Ok(quota::explain::without_room_for(reader, &self.meta.key.namespace, &pod).await.unwrap_or_default())
+        Ok(quota::explain::without_room_for(reader, &self.meta.key.namespace, &pod, is_as_written)
+            .await
+            .unwrap_or_default())
     }
 }
 

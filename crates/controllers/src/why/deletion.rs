@@ -28,6 +28,12 @@ const DEFINITION_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 /// A kubelet needs a moment after the grace period to kill a pod and say so.
 const KILL: SignedDuration = SignedDuration::from_secs(30);
 
+pub(crate) enum Among {
+    All,
+    Labelled(String),
+    AllButPods,
+}
+
 /// Objects of any kinds.
 pub(crate) type Assorted<'a> = Vec<(&'a Resource, Arc<Metadata>)>;
 
@@ -42,6 +48,10 @@ pub(crate) fn explain<'a>(
             let trail = reader.trail.lock();
             (trail.contains(&meta.uid), trail.len())
         };
+        // Its own ephemeral claim waits for it to stop, which is no cycle.
+        if is_cycle && &*resource.plural == "pods" {
+            return subject.says("mounts it until it has stopped");
+        }
         if is_cycle {
             let advice =
                 "take blockOwnerDeletion off one of these owner references; they then go in any order";
@@ -95,6 +105,7 @@ async fn holds(reader: &Reader, resource: &Resource, meta: &Meta) -> Vec<Finding
             // It goes once the pod has stopped.
             job::TRACKING if !holds.is_empty() => continue,
             job::TRACKING => Ok(waits(reader.overdue(&job::SPEC, "count it").await)),
+            _ if finalizers::waits_for_protection(meta, finalizer) => continue,
             DEFINITION_CLEANUP => instances(reader, &subject, meta).await,
             _ => match protection::explain::users(reader, &subject, meta, finalizer).await {
                 Some(found) => found,
@@ -135,9 +146,11 @@ async fn dependents(reader: &Reader, resource: &Resource, owner: &Meta) -> Found
         .and_then(|it| Selector::deserialize(&it.spec.selector).ok())
         .filter(|it| it.is_understood() && !it.is_empty());
     let mut blockers = Vec::new();
-    for labels in selector.iter().map(Selector::to_string).chain([String::new()]) {
+    for among in
+        selector.iter().map(|it| Among::Labelled(it.to_string())).chain([Among::AllButPods, Among::All])
+    {
         let is_blocker = |it: &Metadata| it.0.uid != owner.uid && garbage::blocks(&it.0, owner);
-        blockers = of_every_kind(reader, &owner.key.namespace, &labels, &is_blocker).await;
+        blockers = of_every_kind(reader, &owner.key.namespace, among, &is_blocker).await;
         if !blockers.is_empty() {
             break;
         }
@@ -189,7 +202,7 @@ async fn instances(reader: &Reader, subject: &Subject, definition: &Meta) -> Fou
 pub(crate) async fn of_every_kind<'a>(
     reader: &'a Reader,
     namespace: &str,
-    labels: &str,
+    among: Among,
     is_wanted: &dyn Fn(&Metadata) -> bool,
 ) -> Assorted<'a> {
     let kinds = reader.catalog.kinds.iter().filter(|kind| {
@@ -198,6 +211,8 @@ pub(crate) async fn of_every_kind<'a>(
             && (kind.is_namespaced || namespace.is_empty())
             && &*kind.resource.plural != "events"
     });
+    let labels = if let Among::Labelled(labels) = &among { labels } else { "" };
+    let kinds = kinds.filter(|kind| !matches!(among, Among::AllButPods) || &*kind.resource.plural != "pods");
     let lists = kinds.map(async |kind| {
         let objects =
             reader.list_of(&kind.resource, namespace, Narrow::Labels(labels.into()), is_wanted).await;
@@ -212,7 +227,7 @@ pub(crate) async fn remaining(
     mut objects: Assorted<'_>,
     undeleted: impl AsyncFn() -> Finding,
 ) -> Vec<Finding> {
-    objects.sort_by_key(|(_, it)| !it.0.is_deleting());
+    objects.sort_by_key(|(_, it)| (!it.0.is_deleting(), it.0.deleted));
     // One cause holds all that are not deleted, whatever their kind.
     let group_of = |(resource, it): &(&Resource, Arc<Metadata>)| {
         it.0.is_deleting().then(|| ((*resource).clone(), it.0.finalizers.clone()))

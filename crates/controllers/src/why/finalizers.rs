@@ -24,6 +24,17 @@ const LOSSES: [(&str, &str); 5] = [
         "a snapshot that is under way is spoilt, or its data stays in the storage system",
     ),
 ];
+/// Those of built-in controllers that wait for the object's users.
+const OF_USERS: [(&str, &str); 2] = [
+    (
+        "resource.kubernetes.io/delete-protection",
+        "end the pods in its status.reservedFor; if you remove the finalizer instead, a device that is in use can be given out again",
+    ),
+    (
+        "networking.k8s.io/service-cidr-finalizer",
+        "delete the Services whose addresses `kubectl get ipaddresses` shows in its range; if you remove the finalizer instead, they keep addresses of no range",
+    ),
+];
 const ANY_LOSS: &str =
     "its clean-up never runs, and whatever it would have removed, perhaps outside the cluster, stays";
 
@@ -71,7 +82,8 @@ pub(super) async fn foreign(reader: &Reader, resource: &Resource, meta: &Meta, f
     let mut entries = authors.iter().flat_map(|it| &it.managed.entries);
     let author = entries
         .find(|it| it.fields.metadata.finalizers.contains_key(&field))
-        .filter(|it| it.manager != "unknown").map(|it| format!(", which {} set", it.manager));
+        .filter(|it| it.manager != "unknown")
+        .map(|it| format!(", which {} set", it.manager));
     let message = format!("is held by the finalizer {finalizer}{}", author.unwrap_or_default());
     Subject::new(resource, &meta.key)
         .has(Reason::Finalizer, message)
@@ -79,7 +91,18 @@ pub(super) async fn foreign(reader: &Reader, resource: &Resource, meta: &Meta, f
         .advice(advice(finalizer))
 }
 
+/// A provisioner and an attacher let a volume go only once it is no longer bound.
+pub(super) fn waits_for_protection(meta: &Meta, finalizer: &str) -> bool {
+    let is_storages = ["external-provisioner.", "external-attacher/", "kubernetes.io/pv-controller"]
+        .iter()
+        .any(|it| finalizer.starts_with(it));
+    is_storages && meta.has_finalizer("kubernetes.io/pv-protection")
+}
+
 pub(crate) fn advice(finalizer: &str) -> String {
+    if let Some((_, advice)) = OF_USERS.iter().find(|(name, _)| *name == finalizer) {
+        return (*advice).into();
+    }
     let loss =
         LOSSES.iter().find(|(start, _)| finalizer.starts_with(start)).map_or(ANY_LOSS, |(_, loss)| loss);
     format!("start or mend the controller that owns it; if you remove the finalizer instead, {loss}")

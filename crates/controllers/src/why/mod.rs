@@ -14,6 +14,7 @@ pub(crate) mod node;
 pub(crate) mod pod;
 mod reader;
 mod reason;
+mod reporting;
 mod spelling;
 mod survey;
 
@@ -25,16 +26,16 @@ use jiff::Timestamp;
 use regent_runtime::Key;
 use regent_runtime::api::{self, Api, Resource};
 use regent_runtime::view::{Meta, Metadata, View};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::finding::{Finding, Subject};
 pub(crate) use self::finding::{count, sample, some_of};
 pub(crate) use self::reader::{Found, Narrow, Reader};
 pub use self::reason::{Reason, State};
+pub(crate) use self::reporting::Reporting;
 pub use self::survey::{Group, Survey};
-use crate::condition::{ConditionStatus, Conditions};
+use crate::condition::ConditionStatus;
 use crate::discovery::Catalog;
-use crate::object::{Flat, Indexed};
 use crate::features::{FeatureFlags, Release};
 use crate::{apps, autoscaling, batch, network, policy, storage};
 
@@ -110,25 +111,16 @@ pub(crate) fn explain<'a>(
 
 /// No built-in controller works on it, but it may say for itself that it is not well.
 async fn of_another_kind(reader: &Reader, resource: &Resource, meta: &Meta) -> Found {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Reporting {
-        status: Status,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Status {
-        conditions: Conditions,
-    }
-    impl Indexed for Reporting {}
     let subject = Subject::new(resource, &meta.key);
     // The rest of the core group has no such condition, and a Secret's content is not to be read.
     if resource.group.is_empty() {
-        let hint = (&*resource.kind == "Namespace").then(|| format!("; -n {} lists what is stuck in it", meta.key.name));
+        let hint = (&*resource.kind == "Namespace")
+            .then(|| format!("; -n {} lists what is stuck in it", meta.key.name));
         return Ok(subject.says(format!("is not being deleted{}", hint.unwrap_or_default())));
     }
-    let object = reader.get_of::<Flat<Reporting>>(resource, &meta.key).await?;
-    let verdict = object.as_ref().and_then(|it| ["Ready", "Available"].iter().find_map(|kind| it.body.status.conditions.get(kind)));
+    let object = reader.get_of::<Reporting>(resource, &meta.key).await?;
+    let verdict =
+        object.as_ref().and_then(|it| ["Ready", "Available"].iter().find_map(|kind| it.condition(kind)));
     Ok(match verdict.filter(|it| it.status != ConditionStatus::True) {
         Some(it) => subject
             .has(Reason::Unknown, format!("says that it is not {}: {}: {}", it.kind, it.reason, it.message))

@@ -4,36 +4,45 @@ use k8s_openapi::api::core::v1;
 use regent_runtime::Key;
 
 use super::pod::{Described, Pods};
-use super::{Explainer, Finding, Found, Narrow, Reader, Reason, Subject, count, viewed};
+use super::{Explainer, Finding, Found, Narrow, Reader, Reason, Reporting, Subject, count, viewed};
 use crate::condition::ConditionStatus;
 use crate::policy::disruption;
 use crate::workload::node::Node;
 
 /// `None` if it is ready.
 pub(crate) async fn outage(reader: &Reader, name: &str) -> Found<Option<Finding>> {
-    let key = Key::cluster_scoped(name);
-    let subject = Subject::of::<v1::Node>(&key);
-    Ok(match reader.get::<v1::Node, Node>(&key).await? {
-        Some(node) => unready(&subject, &node),
-        None => Some(
-            subject
-                .has(Reason::NodeNotReady, "does not exist")
-                .advice("register it again, or let its pods be collected"),
-        ),
-    })
+    Ok(readiness(reader, name).await?.map(|(finding, _)| finding))
 }
 
-fn unready(subject: &Subject, node: &Node) -> Option<Finding> {
-    let message = match node.condition("Ready") {
-        Some(ConditionStatus::True) => return None,
-        Some(ConditionStatus::False) => "is not ready, says its kubelet",
-        _ => "does not report",
+/// Also whether its kubelet still reports.
+pub(super) async fn readiness(reader: &Reader, name: &str) -> Found<Option<(Finding, bool)>> {
+    let key = Key::cluster_scoped(name);
+    let down = |message: String| Subject::of::<v1::Node>(&key).has(Reason::NodeNotReady, message);
+    let Some(node) = reader.get::<v1::Node, Reporting>(&key).await? else {
+        return Ok(Some((
+            down("does not exist".into()).advice("register it again, or let its pods be collected"),
+            false,
+        )));
     };
-    let taint = subject.kubectl("taint", &["node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"]);
-    let advice = format!(
-        "mend its kubelet or its network; only if the machine is off, {taint} frees its pods and disks, and would corrupt what it still writes"
-    );
-    Some(subject.has(Reason::NodeNotReady, message).since(node.ready_changed).advice(advice))
+    Ok(match node.condition("Ready") {
+        Some(ready) if ready.status == ConditionStatus::True => None,
+        Some(ready) if ready.status == ConditionStatus::False => Some((
+            down(format!("is not ready: {}", ready.message))
+                .since(ready.since())
+                .advice("mend what its kubelet names"),
+            true,
+        )),
+        ready => {
+            let silent = down("does not report".into()).since(ready.and_then(|it| it.since()));
+            let taint = silent
+                .subject
+                .kubectl("taint", &["node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"]);
+            let advice = format!(
+                "mend its kubelet or its network; only if the machine is off, {taint} frees its pods and disks, and would corrupt what it still writes"
+            );
+            Some((silent.advice(advice), false))
+        }
+    })
 }
 
 pub(crate) async fn pods_on(reader: &Reader, namespace: &str, node: &str) -> Found<Pods> {
@@ -44,7 +53,7 @@ pub(crate) async fn pods_on(reader: &Reader, namespace: &str, node: &str) -> Fou
 pub(crate) const EXPLAIN: Explainer = |reader, kind, key| viewed(reader, kind, key, explain);
 
 async fn explain(reader: &Reader, subject: &Subject, node: &Node) -> Found {
-    let outage = unready(subject, node);
+    let outage = outage(reader, &node.meta.key.name).await?;
     if !node.is_unschedulable {
         return Ok(outage.unwrap_or_else(|| subject.says("is ready, and is not being drained")));
     }

@@ -77,7 +77,7 @@ impl Reader {
         Self { api, catalog, features, now, surveyed: None, answers, unread, trail }
     }
 
-    pub(super) fn unread(&self) -> Vec<String> {
+    pub(crate) fn unread(&self) -> Vec<String> {
         let line = |(why, resources): (&String, &BTreeSet<String>)| {
             format!("{}: {why}", Vec::from_iter(resources.iter().map(String::as_str)).join(", "))
         };

@@ -78,3 +78,15 @@ impl Reason {
         }
     }
 }
+
+#[test]
+fn the_docs_name_every_reason() {
+    let source =
+        include_str!("reason.rs").split("pub enum Reason {").nth(1).and_then(|rest| rest.split('}').next());
+    let names = Vec::from_iter(
+        source.unwrap().split_whitespace().map(|name| format!("`{}`", name.trim_end_matches(','))),
+    );
+    let missing =
+        Vec::from_iter(names.iter().filter(|name| !include_str!("../../../../docs/why.md").contains(*name)));
+    assert!(names.len() > 40 && missing.is_empty(), "{missing:?}");
+}

@@ -9,6 +9,7 @@ use regent_runtime::api::Resource;
 use regent_runtime::view::{Meta, Metadata};
 use serde::Serialize;
 
+use super::deletion::Among;
 use super::{Error, Finding, Reader, Reason, State, Subject, deletion, explain, explainer};
 use crate::core::garbage;
 
@@ -36,11 +37,16 @@ pub(super) async fn survey(reader: &Reader, namespace: &str) -> Result<Survey, E
             Err(_) => {}
         }
     }
-    let objects = deletion::of_every_kind(reader, namespace, "", &|_| true).await;
-    let waiting: HashMap<_, _> = objects.iter().map(|(_, it)| (&it.0.uid, &it.0)).filter(|(_, it)| garbage::is_waiting(it)).collect();
+    let objects = deletion::of_every_kind(reader, namespace, Among::All, &|_| true).await;
+    let waiting: HashMap<_, _> =
+        objects.iter().map(|(_, it)| (&it.0.uid, &it.0)).filter(|(_, it)| garbage::is_waiting(it)).collect();
     for (resource, object) in &objects {
         let meta = &object.0;
-        let holds_an_owner = meta.owners.iter().filter_map(|it| waiting.get(&it.uid)).any(|owner| garbage::blocks(meta, owner));
+        let holds_an_owner = meta
+            .owners
+            .iter()
+            .filter_map(|it| waiting.get(&it.uid))
+            .any(|owner| garbage::blocks(meta, owner));
         if !holds_an_owner && (meta.is_deleting() || stands_alone(resource, meta)) {
             findings.push(explain(reader, resource, meta).await);
         }
@@ -48,13 +54,16 @@ pub(super) async fn survey(reader: &Reader, namespace: &str) -> Result<Survey, E
     // Whoever writes its endpoints may mean it to have none.
     findings.retain(|finding| finding.reason != Some(Reason::NoSelector));
 
-    // An object that is in another's chain is not listed again.
+    // An object that is in another's chain, for the same causes, is not listed again.
     findings.retain(|finding| finding.state() > State::Waiting);
     findings.sort_by_cached_key(|finding| Reverse(finding.all().len()));
     let mut seen = HashSet::new();
     findings.retain(|finding| {
-        let is_new = !seen.contains(&finding.subject) || finding.reason == Some(Reason::NoLeader);
-        seen.extend(finding.all().into_iter().filter(|_| is_new).map(|it| it.subject.clone()));
+        let id = |it: &Finding| {
+            (it.subject.clone(), Vec::from_iter(it.roots().into_iter().map(|root| root.reason)))
+        };
+        let is_new = !seen.contains(&id(finding)) || finding.reason == Some(Reason::NoLeader);
+        seen.extend(finding.all().into_iter().filter(|_| is_new).map(id));
         is_new
     });
     findings.sort_by_cached_key(|it| (it.subject.namespace.clone(), it.subject.to_string()));

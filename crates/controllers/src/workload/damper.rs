@@ -165,7 +165,7 @@ impl Damper {
     ) -> Option<(usize, Duration)> {
         let message = "Pods are deleted as soon as they are made, so replacements are being delayed; see their events for why";
         self.held(owner, Moment::now()).inspect(|(_, delay)| {
-            let _ = Action::requeue(*delay).even_on_failure();
+            let _ = Action::requeue(*delay).even_on_failure().waiting(message);
             context.events.warn(subject, "ReplacementBackOff", message);
         })
     }

@@ -157,7 +157,7 @@ impl<'a> PodWrites<'a> {
                     if earlier.is_some() || error.outcome_is_unknown() {
                         unconfirmed.keep_name(self.owner, &pod_template.slot, name);
                     }
-                    if !error.is_namespace_terminating() && !matches!(error, Error::Stopping) {
+                    if error.is_news() {
                         events.warn(&self.subject, "FailedCreate", format!("Error creating: {error}"));
                     }
                     return Err(error);
@@ -193,8 +193,10 @@ impl<'a> PodWrites<'a> {
             Ok(true) => {
                 events.note(&self.subject, "SuccessfulDelete", format!("Deleted pod: {}", pod.key.name))
             }
-            Ok(false) | Err(Error::Stopping) => {}
-            Err(error) => events.warn(&self.subject, "FailedDelete", format!("Error deleting: {error}")),
+            Err(error) if error.is_news() => {
+                events.warn(&self.subject, "FailedDelete", format!("Error deleting: {error}"))
+            }
+            _ => {}
         }
         if outcome.as_ref().is_err_and(Error::outcome_is_unknown) {
             unconfirmed.keep_delete(self.owner, &pod.uid);

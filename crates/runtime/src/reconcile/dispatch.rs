@@ -12,14 +12,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
 use super::action::keep_notes;
-use super::activity::{Activity, Waiting};
+use super::activity::{Activity, KeyState, Waiting};
 use super::creations::CreationLimiter;
 use super::failure::{self, Ending};
 use super::metrics::ControllerMetrics;
 use super::own_writes::until_shown;
 use super::queue::Outcome;
 use super::shadow::Shadow;
-use super::troubles::{Kind, Troubles};
+use super::troubles::Troubles;
 use super::{
     Action, Context, Failure, Metrics, Queue, QueueKey, Reconciler, SPAN_TARGET, Settings, with_causes,
 };
@@ -259,7 +259,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
 
     fn count_error(&self, key: &Q, message: String) {
         self.metrics.errors.inc();
-        self.troubles.note(key, Kind::Failure, &message);
+        self.troubles.note(key, KeyState::Failing, &message);
     }
 
     fn conclude(
@@ -277,7 +277,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
         match ending {
             Ending::Succeeded(action) => {
                 match waiting {
-                    Some(reason) => _ = self.troubles.note(key, Kind::Wait, &reason),
+                    Some(reason) => self.troubles.note(key, KeyState::Waiting, &reason),
                     None => self.troubles.clear(key),
                 }
                 Outcome::Succeeded { requeue: action.0 }
@@ -291,7 +291,9 @@ impl<Q: QueueKey> Dispatcher<Q> {
             }
             Ending::PutOff(error) => {
                 tracing::debug!(controller, %key, %error, "reconcile put off");
-                self.troubles.note(key, Kind::Race, &with_causes(&*error));
+                if self.troubles.keeps_losing(key) {
+                    self.troubles.note(key, KeyState::Failing, &with_causes(&*error));
+                }
                 retry(&error)
             }
             Ending::Failed(error) => match self.ask_error_policy(key, &error) {
@@ -299,9 +301,7 @@ impl<Q: QueueKey> Dispatcher<Q> {
                     self.report(key, &error, "reconcile failed; following the error policy");
                     Outcome::Handled { requeue: action.0, retry_after: failure::retry_after(&error) }
                 }
-                None if failure::may_be_a_race(&error)
-                    && !self.troubles.note(key, Kind::Race, &with_causes(&*error)) =>
-                {
+                None if failure::may_be_a_race(&error) && !self.troubles.keeps_losing(key) => {
                     tracing::debug!(controller, %key, %error, "reconcile lost a race; retrying");
                     self.metrics.errors.inc();
                     retry(&error)

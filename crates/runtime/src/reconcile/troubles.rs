@@ -15,28 +15,14 @@ const RACE_PATIENCE: Duration = Duration::from_secs(5);
 pub(crate) const MOST_LISTED: usize = 100;
 const LONGEST_REASON: usize = 1024;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Failure,
-    Race,
-    Wait,
-}
-
 struct Trouble {
-    kind: Kind,
+    /// `None` while it has only lost races.
+    state: Option<KeyState>,
     reason: Box<str>,
     since: Instant,
     latest: Timestamp,
-}
-
-impl Trouble {
-    fn state(&self) -> Option<KeyState> {
-        match self.kind {
-            Kind::Race if self.since.elapsed() < RACE_PATIENCE => None,
-            Kind::Race | Kind::Failure => Some(KeyState::Failing),
-            Kind::Wait => Some(KeyState::Waiting),
-        }
-    }
+    /// When the races began that it has lost in a row.
+    racing_since: Option<Instant>,
 }
 
 pub(super) struct Troubles<Q>(Mutex<HashMap<Q, Trouble>>);
@@ -46,18 +32,27 @@ impl<Q: QueueKey> Troubles<Q> {
         Self(Mutex::default())
     }
 
-    /// Returns whether it is to be reported.
-    pub(super) fn note(&self, key: &Q, kind: Kind, reason: &str) -> bool {
+    pub(super) fn note(&self, key: &Q, state: KeyState, reason: &str) {
         let mut all = self.0.lock();
-        let earlier = all.get(key).filter(|it| (it.kind == Kind::Wait) == (kind == Kind::Wait));
-        let since = earlier.map_or_else(Instant::now, |it| it.since);
-        // A race says nothing of whether an earlier failure is mended.
-        if kind == Kind::Race && since.elapsed() < RACE_PATIENCE && earlier.is_some() {
-            return false;
-        }
+        let since = all.get(key).map_or_else(Instant::now, |it| it.since);
         let reason = reason[..reason.floor_char_boundary(LONGEST_REASON)].into();
-        let trouble = Trouble { kind, reason, since, latest: Timestamp::now() };
-        all.entry(key.clone()).insert_entry(trouble).get().state().is_some()
+        all.insert(
+            key.clone(),
+            Trouble { state: Some(state), reason, since, latest: Timestamp::now(), racing_since: None },
+        );
+    }
+
+    /// Notes a lost race, which leaves what is known of the key as it is. Returns whether it has lost too many to be racing.
+    pub(super) fn keeps_losing(&self, key: &Q) -> bool {
+        let (mut all, now) = (self.0.lock(), Instant::now());
+        let new = || Trouble {
+            state: None,
+            reason: "".into(),
+            since: now,
+            latest: Timestamp::now(),
+            racing_since: None,
+        };
+        all.entry(key.clone()).or_insert_with(new).racing_since.get_or_insert(now).elapsed() >= RACE_PATIENCE
     }
 
     pub(super) fn clear(&self, key: &Q) {
@@ -70,7 +65,7 @@ impl<Q: QueueKey> Troubles<Q> {
     pub(super) fn longest_failure(&self) -> Duration {
         let all = self.0.lock();
         all.values()
-            .filter(|it| it.state() == Some(KeyState::Failing))
+            .filter(|it| it.state == Some(KeyState::Failing))
             .map(|it| it.since.elapsed())
             .max()
             .unwrap_or_default()
@@ -81,7 +76,7 @@ impl<Q: QueueKey> Troubles<Q> {
         let all = self.0.lock();
         let (key, last) = all
             .iter()
-            .filter(|(_, it)| it.state() == Some(KeyState::Failing))
+            .filter(|(_, it)| it.state == Some(KeyState::Failing))
             .max_by_key(|(_, it)| it.latest)?;
         Some(LastError { key: key.to_string(), message: last.reason.to_string(), time: last.latest })
     }
@@ -89,7 +84,7 @@ impl<Q: QueueKey> Troubles<Q> {
     /// Those that fail first, and the oldest of each. Also returns how many are left out.
     pub(super) fn list(&self, next_run: impl Fn(&Q) -> Option<Duration>) -> (Vec<StuckKey>, usize) {
         let all = self.0.lock();
-        let mut shown = Vec::from_iter(all.iter().filter_map(|(key, it)| Some((it.state()?, key, it))));
+        let mut shown = Vec::from_iter(all.iter().filter_map(|(key, it)| Some((it.state?, key, it))));
         shown.sort_unstable_by_key(|(state, _, it)| (*state, it.since));
         let omitted = shown.len().saturating_sub(MOST_LISTED);
         let listed = shown.into_iter().take(MOST_LISTED).map(|(state, key, it)| StuckKey {
@@ -104,16 +99,15 @@ impl<Q: QueueKey> Troubles<Q> {
 }
 
 #[test]
-fn failures_are_listed_before_waits_up_to_the_bound_and_a_fresh_race_is_not() {
+fn failures_are_listed_before_waits_up_to_the_bound_and_a_race_only_once_it_lasts() {
     let troubles = Troubles::new();
-    assert!((0..150).all(|key| troubles.note(&key, Kind::Wait, "waits")));
-    assert!(troubles.note(&150, Kind::Failure, &"é".repeat(1000)));
-    assert!(!troubles.note(&151, Kind::Race, "not found"));
+    (0..150).for_each(|key| troubles.note(&key, KeyState::Waiting, "waits"));
+    troubles.note(&150, KeyState::Failing, &"é".repeat(1000));
+    assert!(!troubles.keeps_losing(&0) && !troubles.keeps_losing(&150) && !troubles.keeps_losing(&151));
     let (listed, omitted) = troubles.list(|_| None);
     assert_eq!((listed.len(), omitted, &*listed[0].key, listed[0].reason.len()), (100, 51, "150", 1024));
 
     troubles.clear(&150);
-    assert!(troubles.last_error().is_none());
-    troubles.0.lock().get_mut(&151).unwrap().since -= RACE_PATIENCE;
-    assert!(troubles.note(&151, Kind::Race, "not found") && troubles.longest_failure() >= RACE_PATIENCE);
+    troubles.0.lock().get_mut(&151).unwrap().racing_since = Some(Instant::now() - RACE_PATIENCE);
+    assert!(troubles.last_error().is_none() && troubles.keeps_losing(&151));
 }

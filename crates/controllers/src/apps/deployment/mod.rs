@@ -96,6 +96,7 @@ impl Reconciler {
         if !deployment.spec.has_known_strategy() {
             let message =
                 "Regent does not know this strategy, and rolls nothing out; use RollingUpdate or Recreate";
+            action = action.waiting(message);
             context.warn("UnknownStrategy", message);
         }
         let writes = Writes { context, deployments, sets: &self.sets, deployment, template };

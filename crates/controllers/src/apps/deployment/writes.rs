@@ -72,10 +72,7 @@ impl Writes<'_> {
             Err(error) => error,
         };
         // If the name is taken, the cache will soon show by what.
-        if !(error.is_already_exists()
-            || error.is_namespace_terminating()
-            || matches!(error, Error::Stopping))
-        {
+        if error.is_news() {
             let message = format!("Failed to create new replica set {:?}: {error}", new.name);
             self.context.events.warn(&self.subject(), Progress::CreateFailed.reason(), message.clone());
             let mut status = self.deployment.status.clone();

@@ -55,11 +55,10 @@ async fn explain(reader: &Reader, subject: &Subject, set: &StatefulSet) -> Found
             Reason::OutdatedPods,
             "has an old template and is not ready, and an ordered set replaces only a healthy pod",
         );
-        down = vec![
-            outdated
-                .since(latest.meta.created)
-                .advice(format!("run {}; it comes back with the new template", pod.kubectl("delete", &["--wait=false"]))),
-        ];
+        down = vec![outdated.since(latest.meta.created).advice(format!(
+            "run {}; it comes back with the new template",
+            pod.kubectl("delete", &["--wait=false"])
+        ))];
     }
     finding.because.extend(down);
 

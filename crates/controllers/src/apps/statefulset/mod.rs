@@ -123,6 +123,7 @@ impl Reconciler {
         if set.spec.update_strategy.r#type == StrategyType::Unknown {
             let message =
                 "Regent does not know this strategy, and rolls nothing out; use RollingUpdate or OnDelete";
+            let _ = Action::await_change().waiting(message);
             context.warn("UnknownStrategy", message);
         }
 

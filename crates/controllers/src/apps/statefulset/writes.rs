@@ -170,7 +170,7 @@ impl Writes<'_> {
         let (pod, set_name) = (set.pod_name(ordinal), &set.meta.key.name);
         match self.context.api.create(collection, &claim).await {
             // It may be one that is going, so no pod is made until the cache shows it.
-            Err(error) if error.is_already_exists() || matches!(error, Error::Stopping) => Err(error),
+            Err(error) if !error.is_news() => Err(error),
             Err(error) => {
                 let message = format!(
                     "create Claim {name} for Pod {pod} in StatefulSet {set_name} failed error: {error}"
@@ -240,8 +240,7 @@ impl Writes<'_> {
             Ok(()) => events.note(&self.subject(), done, format!("{what} successful")),
             // The set is about to go too.
             Err(error) if error.is_namespace_terminating() => return Ok(()),
-            Err(error)
-                if error.is_already_exists() || error.is_conflict() || matches!(error, Error::Stopping) => {}
+            Err(error) if !error.is_news() => {}
             Err(error) => events.warn(&self.subject(), failed, format!("{what} failed error: {error}")),
         }
         outcome

@@ -1,11 +1,13 @@
 //! When a CronJob runs next, and why it missed its last run.
 
+use jiff::tz::TimeZone;
 use k8s_openapi::api::batch;
 use regent_base::duration::brief;
 use regent_runtime::api::Resource;
 
 use super::SPEC;
 use super::plan::{self, Miss, Notice};
+use super::schedule::Schedule;
 use super::view::{Concurrency, CronJob};
 use crate::batch::job::Job;
 use crate::why::{self, Explainer, Found, Narrow, Reader, Reason, Subject, creation, viewed};
@@ -17,11 +19,21 @@ async fn explain(reader: &Reader, subject: &Subject, cron: &CronJob) -> Found {
     let (meta, spec) = (&cron.meta, &cron.spec);
     let is_its_own = |job: &Job| is_controlled_by(&job.meta, meta) || cron.status.is_active(&job.meta);
     let jobs = reader.list::<batch::v1::Job, _>(&meta.key.namespace, Narrow::All, is_its_own).await?;
-    let plan = plan::plan(cron, &jobs, reader.now);
+    // Without a zone it runs by the leader's, which is nowhere stored. That of a container is UTC.
+    let mut has_zone = true;
+    let schedule = Schedule::parse_in(&spec.schedule, spec.time_zone.as_deref(), || {
+        has_zone = false;
+        TimeZone::UTC
+    });
+    let last = cron.status.last_schedule_time.as_ref().map(|time| time.0);
+    let foreign = last.filter(|last| !has_zone && schedule.as_ref().is_ok_and(|it| !it.may_have(*last)));
+    let plan = plan::by_schedule(cron, schedule, &jobs, reader.now);
     if spec.suspend {
         let advice = format!("run {}", subject.kubectl("patch", &["-p", r#"{"spec":{"suspend":false}}"#]));
-        let last = cron.status.last_schedule_time.as_ref().map(|time| format!("; it last ran at {:.0}", time.0));
- return Ok(subject.has(Reason::Suspended, format!("is suspended, and has no next run{}", last.unwrap_or_default())).advice(advice));
+        let last = last.map(|time| format!("; it last ran at {time:.0}"));
+        return Ok(subject
+            .has(Reason::Suspended, format!("is suspended, and has no next run{}", last.unwrap_or_default()))
+            .advice(advice));
     }
     for notice in &plan.notices {
         let problem = match notice {
@@ -36,7 +48,7 @@ async fn explain(reader: &Reader, subject: &Subject, cron: &CronJob) -> Found {
     let next = plan.wake.map(|time| {
         format!("runs next at {time:.0}, in {}", brief(time.duration_since(reader.now).unsigned_abs()))
     });
-    let next = next.unwrap_or_default();
+    let next = next.unwrap_or_default() + if has_zone { "" } else { " if the leader is in UTC" };
     let missed = |reason, slot, why: &str| {
         subject.has(reason, format!("{next}, and missed {slot:.0}: {why}")).since(slot)
     };
@@ -58,6 +70,9 @@ async fn explain(reader: &Reader, subject: &Subject, cron: &CronJob) -> Found {
     own.retain(|it| !it.is_healthy() || is_forbidding && plan.missed.is_some());
     let refusal = async || reader.warning(meta, &["FailedCreate"]).await;
     let finding = match (plan.missed, &plan.start) {
+        _ if let Some(last) = foreign => subject.says(format!(
+            "last ran at {last:.0}, which is no slot in UTC; with no timeZone, its next run cannot be told"
+        )),
         (Some((slot, Miss::Forbidden | Miss::TooLate)), _) if is_forbidding => missed(
             Reason::ConcurrencyForbidden,
             slot,

@@ -72,6 +72,7 @@ impl Reconciler {
         Writes { context, crons, jobs, cron, skew: &self.skew }.carry_out(&plan).await?;
         let obstacle = plan.notices.iter().find_map(|notice| match notice {
             Notice::Invalid(invalid) => Some(invalid.to_string()),
+            Notice::NeverDue => Some("its schedule names no day that exists".into()),
             Notice::Forbidden => Some("its policy Forbid waits for the Job that is still active".into()),
             _ => None,
         });

@@ -49,6 +49,15 @@ pub(super) enum Notice {
 
 /// `jobs` are those that it controls or lists as active, so a listed one that is not among them is gone.
 pub(super) fn plan(cron: &CronJob, jobs: &[Arc<Job>], now: Timestamp) -> Plan {
+    by_schedule(cron, Schedule::parse(&cron.spec.schedule, cron.spec.time_zone.as_deref()), jobs, now)
+}
+
+pub(super) fn by_schedule(
+    cron: &CronJob,
+    schedule: Result<Schedule, Invalid>,
+    jobs: &[Arc<Job>],
+    now: Timestamp,
+) -> Plan {
     let mut plan = Plan { status: cron.status.clone(), prune: beyond_history(cron, jobs), ..Plan::default() };
     plan.take_stock(cron, jobs, now);
     if cron.meta.is_deleting() || cron.spec.suspend {
@@ -57,7 +66,7 @@ pub(super) fn plan(cron: &CronJob, jobs: &[Arc<Job>], now: Timestamp) -> Plan {
     if cron.spec.schedule.contains("TZ") {
         plan.notices.push(Notice::ZoneInSchedule);
     }
-    match Schedule::parse(&cron.spec.schedule, cron.spec.time_zone.as_deref()) {
+    match schedule {
         Ok(schedule) => plan.follow(cron, &schedule, jobs, now),
         Err(invalid) => plan.notices.push(Notice::Invalid(invalid)),
     }

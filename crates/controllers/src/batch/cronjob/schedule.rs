@@ -51,13 +51,22 @@ struct Field {
 impl Schedule {
     /// A zone in the text wins over `zone`. With neither, it is the machine's.
     pub(super) fn parse(text: &str, zone: Option<&str>) -> Result<Self, Invalid> {
+        Self::parse_in(text, zone, TimeZone::system)
+    }
+
+    /// With `local` for the machine's zone.
+    pub(super) fn parse_in(
+        text: &str,
+        zone: Option<&str>,
+        local: impl FnOnce() -> TimeZone,
+    ) -> Result<Self, Invalid> {
         let syntax = || Invalid::Syntax(text.into());
         let (zone, rule) = match text.strip_prefix("TZ=").or_else(|| text.strip_prefix("CRON_TZ=")) {
             Some(rest) => rest.split_once(' ').map(|(zone, rule)| (Some(zone), rule)).ok_or_else(syntax)?,
             None => (zone, text),
         };
         let zone = match zone {
-            None | Some("Local") => TimeZone::system(),
+            None | Some("Local") => local(),
             Some("") => TimeZone::UTC,
             Some(name) => TimeZoneDatabase::bundled().get(name).map_err(|_| Invalid::Zone(name.into()))?,
         };

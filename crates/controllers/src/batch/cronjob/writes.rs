@@ -62,7 +62,7 @@ impl Writes<'_> {
             }
             // If it is ours, the cache will soon show it. If not, the slot cannot run.
             Err(error) if error.is_already_exists() || error.is_namespace_terminating() => Ok(()),
-            Err(error @ Error::Stopping) => Err(error),
+            Err(error) if !error.is_news() => Err(error),
             Err(error) => {
                 events.warn(&self.subject(), "FailedCreate", format!("Error creating job: {error}"));
                 Err(error)
@@ -97,7 +97,8 @@ impl Writes<'_> {
             Ok(true) => {
                 events.note(&self.subject(), "SuccessfulDelete", format!("Deleted job {}", job.key.name))
             }
-            Ok(false) | Err(Error::Stopping) => {}
+            Ok(false) => {}
+            Err(error) if !error.is_news() => {}
             Err(error) => {
                 events.warn(&self.subject(), "FailedDelete", format!("Error deleting job: {error}"))
             }

@@ -68,7 +68,7 @@ async fn explain(reader: &Reader, subject: &Subject, job: &Job) -> Found {
         );
         causes.push(subject.has(Reason::BackOff, message).because(failures().await));
     }
-    causes.extend(pods.explain(reader, |it| it.is_active() && !it.is_running() && !is_decided).await);
+    causes.extend(pods.explain(reader, |it| it.is_active() && !it.is_ready && !is_decided).await);
     causes.extend(
         pods.explain(reader, |it| is_terminating(it) && (is_decided || spec.awaits_termination())).await,
     );

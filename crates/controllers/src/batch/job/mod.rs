@@ -169,7 +169,7 @@ impl Reconciler {
         if job.spec.completion_mode == view::Mode::Unknown {
             let message = "Regent does not know this completionMode, and leaves the Job alone; use NonIndexed or Indexed";
             context.warn("UnknownCompletionMode", message);
-            return Ok(Action::await_change());
+            return Ok(Action::await_change().waiting(message));
         }
         let started = Instant::now();
         let features = self.features.get(&context.api).await?;

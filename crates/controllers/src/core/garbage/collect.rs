@@ -41,7 +41,8 @@ impl Collector {
                 }
                 Target::NoNamespace => {
                     report_wrong_namespace(node, owner, context);
-                    return Ok(Action::await_change());
+                    return Ok(Action::await_change()
+                        .waiting("it has no Namespace, and so cannot have an owner that has one"));
                 }
             };
             if state == OwnerState::Gone

@@ -9,7 +9,7 @@ use regent_runtime::api::Resource;
 use regent_runtime::view::{IndexKey, Meta};
 
 use super::Collector;
-use super::graph::{Graph, Node, Tracked, Watch};
+use super::graph::{Graph, Node, Target, Tracked, Watch};
 use super::plan::{is_orphaning, is_waiting};
 use crate::discovery::{Catalog, Kind, Verb};
 
@@ -86,6 +86,12 @@ impl Collector {
             && needs_attention(&graph, new)
         {
             queue.add(Node::new(resource, new));
+        }
+        // The status lists such a key as waiting, until it has been looked at again.
+        let has_lost_owner =
+            |old: &Meta| old.owners.iter().any(|it| !matches!(graph.target(old, it), Target::Object(_)));
+        if let Some(old) = change.old.filter(|old| is_waiting(old) || has_new_owners && has_lost_owner(old)) {
+            queue.add(Node::new(resource, old));
         }
         if let Some(old) = change.old.filter(|_| has_new_owners) {
             let owners = old.owners.iter().filter_map(|owner| graph.cached_owner(old, owner));

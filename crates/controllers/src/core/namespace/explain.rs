@@ -5,13 +5,12 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use regent_runtime::Key;
 use regent_runtime::view::Meta;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use super::report::CONTENT_FAILURE;
+use super::report::{CONTENT_FAILURE, REMAINS};
 use super::{FINALIZER, GRACE, SPEC, sweep};
 use crate::condition::{ConditionStatus, Conditions};
 use crate::object::{Indexed, Object};
-use crate::why::{Finding, Found, Reader, Reason, Subject, count, deletion};
+use crate::why::{Finding, Found, Reader, Reason, Reporting, Subject, count, deletion};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,8 +39,13 @@ pub(crate) async fn content(reader: &Reader, subject: &Subject, meta: &Meta) -> 
             held.since(meta.deleted).advice(deletion::finalizer_advice(finalizer))
         }));
     }
-    let mut left = deletion::of_every_kind(reader, &meta.key.name, "", &|_| true).await;
-    let message = format!("has {} left", count(left.len(), "object"));
+    let mut left = deletion::of_every_kind(reader, &meta.key.name, deletion::Among::All, &|_| true).await;
+    let is_blind = !reader.unread().is_empty();
+    let message = format!(
+        "has {} left{}",
+        count(left.len(), "object"),
+        if is_blind { " that could be read" } else { "" }
+    );
     if left.iter().any(|(resource, _)| sweep::goes_first(resource)) {
         left.retain(|(resource, it)| {
             sweep::goes_first(resource) || it.0.is_deleting() && !it.0.finalizers.is_empty()
@@ -66,22 +70,29 @@ pub(crate) async fn content(reader: &Reader, subject: &Subject, meta: &Meta) -> 
     for (group, version) in &reader.catalog.unavailable {
         causes.push(unavailable(reader, group, version).await);
     }
-    if causes.is_empty() {
+    let remains = REMAINS
+        .iter()
+        .filter_map(|kind| namespace.status.conditions.get(kind))
+        .filter(|it| it.status == ConditionStatus::True);
+    let remains = Vec::from_iter(remains.map(|it| &*it.message)).join("; ");
+    if causes.is_empty() && is_blind && !remains.is_empty() {
+        causes.push(
+            subject
+                .has(Reason::Unreadable, format!("reports more: {remains}"))
+                .advice("ask again with an identity that can read those"),
+        );
+    } else if causes.is_empty() {
         causes.push(undone("let it go").await);
     }
     Ok(Some(subject.says(message).since(meta.deleted).because(causes)))
 }
 
 pub(crate) async fn unavailable(reader: &Reader, group: &str, version: &str) -> Finding {
-    #[derive(Default, Deserialize)]
-    struct NoSpec {}
-    impl Indexed for NoSpec {}
     let key = Key::cluster_scoped(format!("{version}.{group}"));
-    let service =
-        reader.get::<APIService, Object<NoSpec, Status, IgnoredAny>>(&key).await.unwrap_or_default();
+    let service = reader.get::<APIService, Reporting>(&key).await.unwrap_or_default();
     let verdict = service
         .as_ref()
-        .and_then(|it| it.status.conditions.get("Available"))
+        .and_then(|it| it.condition("Available"))
         .filter(|it| it.status != ConditionStatus::True);
     let detail = verdict.map(|it| format!(": {}", it.message)).unwrap_or_default();
     Subject::of::<APIService>(&key)

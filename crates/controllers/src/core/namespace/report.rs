@@ -8,6 +8,7 @@ use regent_runtime::view::{Meta, Text};
 
 use crate::condition::{Condition, ConditionStatus, Conditions};
 
+pub(super) const REMAINS: [&str; 2] = ["NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
 pub(super) const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
 
 #[derive(Debug, Default)]
@@ -95,12 +96,12 @@ impl Report {
             }),
         );
         set(
-            "NamespaceContentRemaining",
+            REMAINS[0],
             ("ContentRemoved", "All content successfully removed"),
             resources.map(|list| ("SomeResourcesRemain", format!("Some resources are remaining: {list}"))),
         );
         set(
-            "NamespaceFinalizersRemaining",
+            REMAINS[1],
             ("ContentHasNoFinalizers", "All content-preserving finalizers finished"),
             finalizers.map(|list| {
                 (

@@ -20,7 +20,7 @@ pub(super) async fn sweep(api: &Api, catalog: &Catalog, namespace: &str) -> Resu
         for kind in kinds {
             match clear(api, kind, namespace, &mut report).await {
                 Ok(()) => {}
-                Err(stop @ (Error::Stopping | Error::GateClosed)) => return Err(stop),
+                Err(stop @ (Error::Stopping | Error::GateClosed | Error::Held(_))) => return Err(stop),
                 Err(error) => report.failures.push(error.to_string()),
             }
         }

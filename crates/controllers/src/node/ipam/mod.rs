@@ -185,11 +185,9 @@ impl Reconciler {
             let subject = ObjectRef::new(self.nodes.resource(), &node.meta);
             let Some(ranges) = ranges.map(|ranges| Vec::from_iter(ranges.iter().map(IpNet::to_string)))
             else {
-                events.warn(
-                    &subject,
-                    "CIDRNotAvailable",
-                    "Every pod range is taken; widen --cluster-cidr, or delete a node",
-                );
+                let message = "Every pod range is taken; widen --cluster-cidr, or delete a node";
+                outcome = outcome.map(|action| action.waiting(message));
+                events.warn(&subject, "CIDRNotAvailable", message);
                 continue;
             };
             match super::patch_node(

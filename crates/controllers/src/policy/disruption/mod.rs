@@ -139,7 +139,8 @@ impl Reconciler {
                 events.warn(&subject, "CalculateExpectedPodCountFailed", why.clone());
                 budget.write_status(api, resource, &plan::closed(&budget, &why, Timestamp::now())).await?;
                 let is_for_good = matches!(error, scale::Error::Absent(_));
-                return Err(if is_for_good { Terminal::new(why).into() } else { why.into() });
+                // That is also how the pods of a workload look that has just been deleted.
+                return if is_for_good { Ok(Action::await_change().waiting(why)) } else { Err(why.into()) };
             }
         };
         if relevant.iter().any(|pod| pod.meta.controller().is_none()) {

@@ -9,8 +9,13 @@ use crate::why::{Finding, Found, Narrow, Reader, Reason, Subject};
 use crate::workload::pod::Pod;
 use crate::workload::quantity::Sum;
 
-/// Admission goes by a quota's status, and so does this.
-pub(crate) async fn without_room_for(reader: &Reader, namespace: &str, pod: &Pod) -> Found<Option<Finding>> {
+/// Admission goes by a quota's status, and so does this. Only a pod that `is_as_written` is faulted for what it omits.
+pub(crate) async fn without_room_for(
+    reader: &Reader,
+    namespace: &str,
+    pod: &Pod,
+    is_as_written: bool,
+) -> Found<Option<Finding>> {
     let quotas =
         reader.list::<ResourceQuota, Quota>(namespace, Narrow::All, |it| it.spec.covers_pod(pod)).await?;
     if quotas.is_empty() {
@@ -39,7 +44,8 @@ pub(crate) async fn without_room_for(reader: &Reader, namespace: &str, pod: &Pod
                 let advice = format!("raise it with {}, or free some of it", subject.kubectl("edit", &[]));
                 return Ok(Some(subject.has(Reason::Quota, message).advice(advice)));
             }
-            if !has_defaults
+            if is_as_written
+                && !has_defaults
                 && matches!(measure, Measure::Compute(bound, resource @ ("cpu" | "memory")) if pod.shape.omits(bound, resource))
             {
                 let message =

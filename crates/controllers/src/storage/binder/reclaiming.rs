@@ -30,6 +30,9 @@ impl Reconciler {
             return Ok(again);
         }
         match step {
+            Step::Rest if volume.status.phase == Phase::Failed => {
+                return Ok(Action::await_change().waiting(&volume.status.message));
+            }
             Step::Rest => {}
             Step::SetPhase(phase) => self.set_phase(&volume, phase, String::new(), api).await?,
             Step::SetMigratedTo(driver) => {

@@ -51,7 +51,7 @@ async fn of_claim(reader: &Reader, meta: &Meta) -> Found<Vec<Finding>> {
         true => pod.explain(reader).await,
         false => {
             let state = if pod.has_ended() { "has ended, but still holds it" } else { "mounts it" };
-            let advice = "delete the pod, or scale its workload down; if you remove the finalizer instead, the data can be erased while it is in use";
+            let advice = "to keep the data, first set its volume's reclaim policy to Retain; then delete the pod, or scale its workload down, and the claim goes; if you remove the finalizer instead, the data can be erased while it is in use";
             pod.subject().has(Reason::InUse, state).since(meta.deleted).advice(advice)
         }
     };
@@ -67,7 +67,7 @@ async fn of_volume(reader: &Reader, meta: &Meta) -> Found<Vec<Finding>> {
     Ok(vec![match reader.get_of::<VolumeClaim>(&claims, &key).await?.filter(|it| it.meta.uid == reference.uid) {
         Some(claim) if claim.meta.is_deleting() => deletion::explain(reader, &claims, &claim.meta).await,
         Some(_) => Subject::new(&claims, &key).has(Reason::InUse, "is bound to it").since(meta.deleted).advice(
-            "delete the claim if its data may go; if you remove the finalizer instead, the claim loses its volume, and its pods their data",
+            "delete the claim, but only if its data may go; if you remove the finalizer instead, the claim loses its volume, and its pods their data",
         ),
         None => reader.overdue(&crate::storage::binder::SPEC, "release it").await,
     }])

@@ -1,157 +1,23 @@
 //! Why a pod is not ready. The scheduler and the kubelet decide that, so this reads what they have stored.
 
-use std::sync::Arc;
+mod set;
+mod view;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
 use regent_runtime::api::Resource;
-use regent_runtime::view::{Meta, Metadata, Text, View, from_slice};
-use serde::Deserialize;
+use regent_runtime::view::Metadata;
 
-use super::{Explainer, Finding, Found, Reader, Reason, Subject, deletion, node, sample, some_of, viewed};
-use crate::condition::{Condition, ConditionStatus, Conditions};
-use crate::object::Selects;
+pub(crate) use self::set::Pods;
+pub(crate) use self::view::Described;
+use self::view::{Container, Named, Volume, Words};
+use super::{Explainer, Finding, Found, Reader, Reason, Subject, deletion, node, some_of, viewed};
+use crate::condition::{Condition, ConditionStatus};
 use crate::storage::{attachment, binder};
-use crate::workload::ownership::is_controlled_by;
-use crate::workload::pod::{Phase, Pod};
+use crate::workload::pod::Phase;
 
 /// With no sign of trouble, a pod this young is taken to be on its way.
 const START: SignedDuration = SignedDuration::from_mins(1);
-
-/// The controllers' view, and the words that they have no use for.
-pub(crate) struct Described {
-    pub(crate) pod: Arc<Pod>,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    scheduler_name: String,
-    scheduling_gates: Vec<Named>,
-    readiness_gates: Vec<Named>,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    #[serde(alias = "conditionType", alias = "secretName")]
-    name: Text,
-    optional: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    config_map: Option<Named>,
-    secret: Option<Named>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    reason: String,
-    message: String,
-    conditions: Conditions,
-    init_container_statuses: Vec<Container>,
-    container_statuses: Vec<Container>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: String,
-    image: String,
-    ready: bool,
-    restart_count: i64,
-    state: ContainerState,
-    last_state: ContainerState,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerState {
-    waiting: Option<Words>,
-    running: Option<Words>,
-    terminated: Option<Words>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Words {
-    reason: String,
-    message: String,
-    exit_code: i32,
-}
-
-impl View for Described {
-    fn decode(json: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Wire {
-            spec: Spec,
-            status: Status,
-        }
-        let Wire { spec, status } = from_slice(json)?;
-        Ok(Self { pod: Arc::new(Pod::decode(json)?), spec, status })
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.pod.meta
-    }
-}
-
-impl std::ops::Deref for Described {
-    type Target = Pod;
-
-    fn deref(&self) -> &Pod {
-        &self.pod
-    }
-}
-
-/// A workload's pods.
-pub(crate) struct Pods(pub(crate) Vec<Arc<Described>>);
-
-impl Pods {
-    pub(crate) async fn of(reader: &Reader, owner: &Meta, spec: &impl Selects) -> Found<Self> {
-        Ok(Self(reader.selected::<v1::Pod, _>(&owner.key.namespace, spec.selector()).await?)
-            .controlled_by(owner))
-    }
-
-    pub(crate) fn controlled_by(&self, owner: &Meta) -> Self {
-        Self(self.0.iter().filter(|it| is_controlled_by(&it.meta, owner)).cloned().collect())
-    }
-
-    /// For a plan.
-    pub(crate) fn views(&self) -> Vec<Arc<Pod>> {
-        self.0.iter().map(|it| it.pod.clone()).collect()
-    }
-
-    /// A few of those that pass `test`, each for all that look like it.
-    pub(crate) async fn explain(&self, reader: &Reader, test: impl Fn(&Described) -> bool) -> Vec<Finding> {
-        let pods = self.0.iter().map(|it| &**it).filter(|it| test(it));
-        sample(pods, |it| it.looks(), async |it| it.explain(reader).await).await
-    }
-
-    /// Those that count as replicas, and are not available.
-    pub(crate) async fn unavailable(&self, reader: &Reader, min_ready_seconds: i64) -> Vec<Finding> {
-        let min_ready = SignedDuration::from_secs(min_ready_seconds);
-        let mut findings = self.explain(reader, |it| it.is_active() && !it.is_ready).await;
-        let young = self
-            .0
-            .iter()
-            .filter(|it| it.is_active() && it.is_ready && !it.is_available(min_ready, reader.now));
-        let waits = async |it: &Arc<Described>| {
-            let message =
-                format!("is ready, and counts as available after minReadySeconds, {min_ready_seconds}");
-            it.subject().has(Reason::Starting, message).since(it.ready_changed)
-        };
-        findings.extend(sample(young, |_| (), waits).await);
-        findings
-    }
-}
 
 impl Described {
     pub(crate) fn subject(&self) -> Subject {
@@ -165,11 +31,6 @@ impl Described {
         }
     }
 
-    /// Whether it runs with no container held up, ready or not.
-    pub(crate) fn is_running(&self) -> bool {
-        self.phase == Phase::Running && self.containers().all(|it| it.state.waiting.is_none())
-    }
-
     fn looks(&self) -> impl PartialEq + '_ {
         let waiting =
             Vec::from_iter(self.containers().filter_map(|it| Some(&it.state.waiting.as_ref()?.reason)));
@@ -180,6 +41,8 @@ impl Described {
             self.meta.is_deleting(),
             &self.meta.finalizers,
             waiting,
+            // On a node that has gone silent, only the pod as a whole is marked as not ready.
+            self.failing("ContainersReady").is_some(),
             scheduling,
         )
     }
@@ -297,7 +160,8 @@ impl Described {
                 if let Ok(None) = reader.get_of::<Metadata>(&resource, &key).await {
                     missing.push(
                         Subject::new(&resource, &key)
-                            .has(Reason::ObjectMissing, "does not exist").since(self.meta.created)
+                            .has(Reason::ObjectMissing, "does not exist")
+                            .since(self.meta.created)
                             .advice("create it, or correct the pod's volume"),
                     );
                 }
@@ -319,13 +183,14 @@ impl Described {
                 .since(since)
                 .because(volumes));
         }
-        Ok(match reader
-            .warning(
-                &self.meta,
-                &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady"],
-            )
-            .await
-        {
+        // Once it has its sandbox, those warnings are past.
+        let is_prepared = self
+            .status
+            .conditions
+            .get("PodReadyToStartContainers")
+            .is_some_and(|it| it.status == ConditionStatus::True);
+        let reasons = ["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady"];
+        Ok(match reader.warning(&self.meta, &reasons).await.filter(|_| !is_prepared) {
             Some(warning) => subject
                 .has(
                     Reason::ContainerNotCreated,
@@ -337,6 +202,21 @@ impl Described {
         .advice("read the kubelet's log on that node"))
     }
 
+    fn is_before_its_probe(&self, name: &str, now: Timestamp) -> bool {
+        let spec = self.spec.containers.iter().find(|it| it.name == name);
+        let startup = spec
+            .and_then(|it| it.startup_probe.as_ref())
+            .map(|it| it.initial_delay_seconds + it.period_seconds * it.failure_threshold);
+        let readiness = spec
+            .and_then(|it| it.readiness_probe.as_ref())
+            .map(|it| it.initial_delay_seconds + it.period_seconds);
+        let first_run = self.containers().find(|it| it.name == name && it.restart_count == 0);
+        let started = first_run.and_then(|it| it.state.running.as_ref()?.started_at);
+        started
+            .zip(startup.max(readiness))
+            .is_some_and(|(started, allowed)| now.duration_since(started).as_secs() < allowed)
+    }
+
     async fn unready(&self, reader: &Reader) -> Finding {
         let subject = self.subject();
         let unready = Vec::from_iter(
@@ -346,6 +226,9 @@ impl Described {
             self.status.conditions.get(&gate.name).is_none_or(|it| it.status != ConditionStatus::True)
         };
         let finding = match (unready.first(), self.spec.readiness_gates.iter().find(is_shut)) {
+            (Some(first), _) if unready.iter().all(|name| self.is_before_its_probe(name, reader.now)) => {
+                subject.has(Reason::Starting, format!("has started container {first}, which is within the time that its probes allow"))
+            }
             (Some(first), _) => {
                 let probe =
                     reader.warning(&self.meta, &["Unhealthy"]).await.map(|it| format!(": {}", it.message));
@@ -367,6 +250,9 @@ impl Described {
             (None, Some(gate)) => subject
                 .has(Reason::NotReady, format!("waits for its readiness gate {}", gate.name))
                 .advice("see to the controller that sets that condition"),
+            (None, None) if let Some(ended) = self.status.container_statuses.iter().find(|it| it.state.terminated.is_some()) => subject
+                .has(Reason::NotReady, format!("goes on, though container {} has ended", ended.name))
+                .advice("if the others only serve that one, make them init containers with restartPolicy Always"),
             (None, None) => self.unexplained(reader, "is not ready".into(), self.unready_since()),
         };
         finding.since(self.unready_since())
@@ -384,7 +270,7 @@ async fn explain(reader: &Reader, subject: &Subject, pod: &Described) -> Found {
     }
     if pod.node.is_empty() {
         let claims = binder::explain::unbound_claims(reader, pod).await.unwrap_or_default();
-        return match claims.is_empty() {
+        return match claims.iter().all(|it| it.reason == Some(Reason::Unreadable)) {
             true => pod.unscheduled(reader).await,
             false => Ok(subject
                 .says("cannot be scheduled without its claims")
@@ -392,12 +278,17 @@ async fn explain(reader: &Reader, subject: &Subject, pod: &Described) -> Found {
                 .because(claims)),
         };
     }
-    // What a kubelet that has gone last said is no longer so.
-    if let Ok(Some(node)) = node::outage(reader, &pod.node).await {
-        return Ok(subject.says("is not ready").since(pod.unready_since()).because([node]));
-    }
-    if let Some(trouble) = pod.containers().find_map(|it| pod.trouble(it)) {
-        return Ok(trouble.since(pod.unready_since()));
+    let (node, trouble) = (
+        node::readiness(reader, &pod.node).await.unwrap_or_default(),
+        pod.containers().find_map(|it| pod.trouble(it)),
+    );
+    match (node, trouble) {
+        // A network plug-in's pod is why its node is not ready. But what a kubelet that has gone last said is no longer so.
+        (None | Some((_, true)), Some(trouble)) => return Ok(trouble.since(pod.unready_since())),
+        (Some((node, _)), _) => {
+            return Ok(subject.says("is not ready").since(pod.unready_since()).because([node]));
+        }
+        (None, None) => {}
     }
     let initializer =
         pod.status.init_container_statuses.iter().find(|it| it.state.running.is_some() && !it.ready);
