@@ -55,6 +55,24 @@ pub(crate) enum Narrow {
     Fields(String),
 }
 
+/// Views of one type. It is erased, so that the code that reads them exists once.
+type Objects = Arc<BTreeMap<Key, Erased>>;
+type Erased = Arc<dyn Any + Send + Sync>;
+
+struct Decoder {
+    view: TypeId,
+    is_metadata: bool,
+    decode: fn(&[u8]) -> serde_json::Result<(Key, Erased)>,
+}
+
+impl Decoder {
+    fn of<V: View>() -> Self {
+        let decode =
+            |json: &[u8]| V::decode(json).map(|view| (view.meta().key.clone(), Arc::new(view) as Erased));
+        Self { view: TypeId::of::<V>(), is_metadata: V::METADATA_ONLY, decode }
+    }
+}
+
 pub(crate) struct Reader {
     api: Api,
     pub(crate) catalog: Catalog,
@@ -63,8 +81,8 @@ pub(crate) struct Reader {
     pub(crate) now: Timestamp,
     /// In a survey: its Namespace, which is empty for all.
     pub(super) surveyed: Option<String>,
-    /// Each is a `Found<Arc<[Arc<V>]>>`.
-    answers: Mutex<HashMap<(String, TypeId), Box<dyn Any>>>,
+    /// By path and view.
+    answers: Mutex<HashMap<(String, TypeId), Found<Objects>>>,
     /// The resources, by what went wrong with them.
     unread: Mutex<BTreeMap<String, BTreeSet<String>>>,
     /// The UIDs of the deletions that are being explained, outermost first. Owners may form a cycle.
@@ -92,15 +110,19 @@ impl Reader {
     }
 
     pub(crate) async fn get_of<V: View>(&self, resource: &Resource, key: &Key) -> Found<Option<Arc<V>>> {
+        let found = Box::pin(self.object(resource, key, Decoder::of::<V>())).await?;
+        Ok(found.and_then(|it| it.downcast().ok()))
+    }
+
+    async fn object(&self, resource: &Resource, key: &Key, decoder: Decoder) -> Found<Option<Erased>> {
         // A reference may name what no object could be called.
         if !Path::is_segment(&key.name) || !key.namespace.is_empty() && !Path::is_segment(&key.namespace) {
             return Ok(None);
         }
-        let objects = match self.whole(resource, &key.namespace) {
-            Some(path) => self.load::<V>(resource, path, true).await?,
-            None => self.load::<V>(resource, key.path(resource), false).await?,
-        };
-        Ok(objects.binary_search_by(|it| it.meta().key.cmp(key)).ok().map(|at| objects[at].clone()))
+        let (path, is_list) = self
+            .whole(resource, &key.namespace)
+            .map_or_else(|| (key.path(resource), false), |path| (path, true));
+        Ok(self.load(resource, path, is_list, decoder).await?.get(key).cloned())
     }
 
     /// By name. An empty `namespace` stands for all.
@@ -132,15 +154,29 @@ impl Reader {
         narrow: Narrow,
         is_wanted: &dyn Fn(&V) -> bool,
     ) -> Found<Vec<Arc<V>>> {
+        let test = |it: &Erased| it.downcast_ref().is_some_and(is_wanted);
+        let found = Box::pin(self.objects(resource, namespace, narrow, Decoder::of::<V>(), &test)).await?;
+        Ok(found.into_iter().filter_map(|it| it.downcast().ok()).collect())
+    }
+
+    async fn objects(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        narrow: Narrow,
+        decoder: Decoder,
+        is_wanted: &dyn Fn(&Erased) -> bool,
+    ) -> Found<Vec<Erased>> {
         let path = self.whole(resource, namespace).unwrap_or_else(|| match narrow {
             Narrow::All => resource.collection(namespace),
             Narrow::Labels(labels) => resource.collection(namespace).query("labelSelector", &labels),
             Narrow::Fields(fields) => resource.collection(namespace).query("fieldSelector", &fields),
         });
-        let objects = self.load::<V>(resource, path, true).await?;
-        let start = objects.partition_point(|it| *it.meta().key.namespace < *namespace);
-        let within = |it: &&Arc<V>| namespace.is_empty() || *it.meta().key.namespace == *namespace;
-        Ok(objects[start..].iter().take_while(within).filter(|it| is_wanted(it)).cloned().collect())
+        let objects = self.load(resource, path, true, decoder).await?;
+        let within = objects
+            .range(Key::new(namespace, "")..)
+            .take_while(|(key, _)| namespace.is_empty() || *key.namespace == *namespace);
+        Ok(within.map(|(_, it)| it).filter(|it| is_wanted(it)).cloned().collect())
     }
 
     /// Whether any object has these labels, without reading them all.
@@ -155,25 +191,25 @@ impl Reader {
         Some(resource.collection(surveyed))
     }
 
-    /// Sorted by key.
-    async fn load<V: View>(&self, resource: &Resource, path: Path, is_list: bool) -> Found<Arc<[Arc<V>]>> {
-        let id = (path.as_str().to_owned(), TypeId::of::<V>());
-        let known = self.answers.lock().get(&id).and_then(|it| it.downcast_ref::<Found<_>>()).cloned();
+    async fn load(&self, resource: &Resource, path: Path, is_list: bool, decoder: Decoder) -> Found<Objects> {
+        let id = (path.as_str().to_owned(), decoder.view);
+        let known = self.answers.lock().get(&id).cloned();
         if let Some(known) = known {
             return known;
         }
-        let answer =
-            Box::pin(self.fetch(resource, path, is_list, V::METADATA_ONLY)).await.and_then(|items| {
-                let decode = |item: &RawValue| {
-                    V::decode(item.get().as_bytes()).map_err(|error| self.note(resource, &error.into()))
-                };
-                let decoded = items.iter().map(|item| decode(item).map(Arc::new));
-                // One odd object must not hide the others of its list.
-                let mut objects = decoded.filter(|it| it.is_ok() || !is_list).collect::<Found<Vec<_>>>()?;
-                objects.sort_by(|one, other| one.meta().key.cmp(&other.meta().key));
-                Ok(Arc::from(objects))
-            });
-        self.answers.lock().insert(id, Box::new(answer.clone()));
+        let answer = self.fetch(resource, path, is_list, decoder.is_metadata).await.and_then(|items| {
+            let decode = |item: &RawValue| {
+                (decoder.decode)(item.get().as_bytes()).map_err(|error| self.note(resource, &error.into()))
+            };
+            // One odd object must not hide the others of its list.
+            items
+                .iter()
+                .map(|item| decode(item))
+                .filter(|it| it.is_ok() || !is_list)
+                .collect::<Found<_>>()
+                .map(Arc::new)
+        });
+        self.answers.lock().insert(id, answer.clone());
         answer
     }
 
