@@ -46,6 +46,14 @@ groups:
         annotations:
           summary: "The queue {{ $labels.name }} is stuck on {{ $labels.instance }}."
 
+      - alert: RegentKeyFailing
+        expr: |
+          regent_reconcile_longest_failure_seconds{job=~"regent|kube-controller-manager"} > 1800
+          unless on (cluster, job, instance) regent_shadow_mode{job=~"regent|kube-controller-manager"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} has failed on one key for over 30 minutes on {{ $labels.instance }}."
+
       - alert: RegentCacheFailing
         expr: |
           regent_cache_failing{job=~"regent|kube-controller-manager"} == 1
